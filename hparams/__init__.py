@@ -1,0 +1,1 @@
+"""One HyperPyYAML file per model. Installed as `ser_plugins.hparams`."""

@@ -1,0 +1,21 @@
+"""Faults that a user can put right. The command line prints these without a traceback."""
+
+
+class SerError(Exception):
+    """A fault in the input, whose message names the cause."""
+
+
+class AudioError(SerError):
+    """A file or an array cannot be used as audio."""
+
+
+class DataError(SerError):
+    """A corpus, a manifest or a split cannot be used."""
+
+
+class SettingsError(SerError):
+    """An option, an hparams file or an output folder cannot be used."""
+
+
+class ModelError(SerError):
+    """A saved model or a pretrained network cannot be loaded."""

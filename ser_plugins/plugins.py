@@ -1,0 +1,99 @@
+"""The plugin registry: objects to plain data and back, building registered classes only."""
+
+import inspect
+from collections.abc import Mapping
+from importlib.metadata import entry_points
+from typing import Any, Self, TypeVar
+
+from ser_plugins.errors import ModelError
+
+ENTRY_POINT_GROUP = "ser_plugins"
+
+Kind = TypeVar("Kind")
+
+_registry: dict[str, type["Plugin"]] = {}
+
+
+class Plugin:
+    """Base of every class that a YAML file names with `!new:`.
+
+    Defining a subclass registers it as `<top-level package>.<class name>`. Its constructor's
+    arguments must be plain data or other plugins: they are remembered, to rebuild it from.
+
+    >>> class Gain(Plugin):
+    ...     def __init__(self, decibels: float = 3.0) -> None: ...
+    >>> describe(Gain())
+    {'plugin': 'ser_plugins.Gain', 'settings': {'decibels': 3.0}}
+    """
+
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        _registry[_name_of(cls)] = cls
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        plugin = super().__new__(cls)
+        vars(plugin)["_arguments"] = (args, kwargs)
+        return plugin
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments that rebuild this plugin, with defaults, which may change, spelled out."""
+        args, kwargs = self._arguments
+        bound = inspect.signature(type(self).__init__).bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        named = list(bound.signature.parameters.values())[1:]
+        return {
+            parameter.name: bound.arguments[parameter.name]
+            for parameter in named
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        }
+
+
+def describe(value: Any) -> Any:
+    """Turn plugins, however nested, into data that JSON can hold."""
+    if isinstance(value, Plugin):
+        return {"plugin": _name_of(type(value)), "settings": describe(value.settings())}
+    if isinstance(value, Mapping):
+        return {key: describe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [describe(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise ModelError(f"a plugin's settings must be plain data or plugins, not {type(value)}")
+
+
+def build(description: Any) -> Any:
+    """The inverse of `describe`. It imports nothing that the description names."""
+    if isinstance(description, list):
+        return [build(item) for item in description]
+    if not isinstance(description, dict):
+        return description
+    if description.keys() != {"plugin", "settings"}:
+        return {key: build(item) for key, item in description.items()}
+    name = description["plugin"]
+    if name not in _registry:
+        _import_installed()
+    if name not in _registry:
+        raise ModelError(f"unknown plugin {name!r}: install the package that provides it")
+    return _registry[name](**build(description["settings"]))
+
+
+def registered(kind: type[Kind]) -> list[type[Kind]]:
+    """Every concrete plugin class of one kind, those of installed packages included."""
+    _import_installed()
+    return [
+        plugin
+        for plugin in _registry.values()
+        if issubclass(plugin, kind) and not inspect.isabstract(plugin)
+    ]
+
+
+def _import_installed() -> None:
+    for entry_point in entry_points(group=ENTRY_POINT_GROUP):
+        entry_point.load()
+
+
+def _name_of(plugin: type) -> str:
+    # No module path, so that moving a class between files breaks no saved model.
+    return f"{plugin.__module__.partition('.')[0]}.{plugin.__name__}"

@@ -1,0 +1,47 @@
+"""Where shared files live, how they are named, and how they are written safely."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+
+def cache_folder() -> Path:
+    """The home of downloads and cached features: `$SER_CACHE`, or the user's cache folder."""
+    return Path(os.environ.get("SER_CACHE") or platformdirs.user_cache_dir("ser_plugins"))
+
+
+def fingerprint(data: Any) -> str:
+    """A short name that changes whenever this plain data does."""
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:24]
+
+
+@contextmanager
+def atomic(destination: Path) -> Iterator[Path]:
+    """Yield a path at which to write a file or a folder, which then becomes `destination`.
+
+    A writer that is killed never leaves a partial result under the final name.
+    """
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=destination.parent) as scratch:
+        draft = Path(scratch, destination.name)
+        yield draft
+        if draft.is_dir() and destination.is_dir():
+            shutil.move(destination, Path(scratch, ".replaced"))
+        draft.replace(destination)
+
+
+def write_json(path: Path, data: Any) -> None:
+    with atomic(path) as draft:
+        draft.write_text(json.dumps(data, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
