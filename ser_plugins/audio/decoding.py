@@ -1,0 +1,109 @@
+"""Decoding a file, or a stretch of it, block by block."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
+
+import av
+import numpy as np
+
+from ser_plugins.audio.files import check_file
+from ser_plugins.audio.samples import check_limits, join, resample, to_mono
+from ser_plugins.errors import AudioError
+
+_OPTIONS = {
+    # Containers that hold their own sound: no playlist can lead to another file or a host.
+    "format_whitelist": "wav,w64,flac,nistsphere,aiff,au,caf,mp3,ogg,aac,amr,asf,"
+    "mov,matroska,avi,flv,mpeg,mpegts",
+    "protocol_whitelist": "file",
+    "max_probe_packets": "1",
+}
+_WARM_UP = 1.0  # Seconds decoded before a stretch, for a lossy codec to settle.
+_END_TOLERANCE = 0.5  # Seconds by which a rounded `end` may pass the end of the recording.
+
+
+def read_audio(
+    path: str | Path, start: float | None = None, end: float | None = None
+) -> np.ndarray:
+    """A file, or its stretch from `start` to `end` seconds, as mono float32 at 16 kHz."""
+    return join(stream_audio(path, start, end))
+
+
+def stream_audio(
+    path: str | Path, start: float | None = None, end: float | None = None
+) -> Iterator[np.ndarray]:
+    """The samples of `read_audio` in short blocks, with memory flat in the file's length."""
+    with _sound_track(path) as track:
+        blocks = _stretch(track, start or 0.0, math.inf if end is None else end)
+        for rate, run in groupby(blocks, key=lambda block: block[0]):
+            yield from filter(len, resample((samples for _, samples in run), rate))
+
+
+def sample_rate_of(path: str | Path) -> int:
+    """The rate at which a file is stored."""
+    with _sound_track(path) as track:
+        return track.rate
+
+
+@contextmanager
+def _sound_track(path: str | Path) -> Iterator[av.AudioStream]:
+    """Open a file's first sound track. Any fault while it is open gets the file's name."""
+    try:
+        check_file(Path(path))
+        location = f"file:{Path(path).absolute()}"
+        with av.open(location, container_options=_OPTIONS, metadata_errors="ignore") as container:
+            if not container.streams.audio:
+                raise AudioError("has no sound track")
+            track = container.streams.audio[0]
+            if track.codec_context is None or not track.rate:
+                raise AudioError("is not audio in a supported format, or is damaged")
+            seconds = (container.duration or 0) / av.time_base
+            check_limits(track.rate, track.channels, seconds * track.rate)
+            yield track
+    except av.FFmpegError as error:
+        raise AudioError(f"{path}: is not audio in a supported format, or is damaged") from error
+    except OSError as error:
+        raise AudioError(f"{path}: {error.strerror}") from error
+    except AudioError as fault:
+        raise AudioError(f"{path}: {fault}") from None
+
+
+def _stretch(track: av.AudioStream, start: float, end: float) -> Iterator[tuple[int, np.ndarray]]:
+    """Mono blocks between two times, each with its rate, which joined recordings may change."""
+    if not 0 <= start < end:
+        raise AudioError(f"there is no stretch from {start:g} s to {end:g} s")
+    reached = 0.0
+    for time, frame in _frames(track, start - _WARM_UP):
+        reached = time + frame.samples / frame.rate
+        check_limits(frame.rate, frame.layout.nb_channels, reached * frame.rate)
+        if reached > start:
+            first, last = (round((min(edge, reached) - time) * frame.rate) for edge in (start, end))
+            yield frame.rate, to_mono(_channels(frame))[max(first, 0) : max(last, 0)]
+        if reached >= end:
+            return
+    if reached <= start:
+        raise AudioError(f"ends before the start at {start:g} s" if start else "holds no samples")
+    if reached + _END_TOLERANCE < end < math.inf:
+        raise AudioError(f"lasts {reached:.2f} s, so a stretch cannot end at {end:g} s")
+
+
+def _frames(track: av.AudioStream, earliest: float) -> Iterator[tuple[float, av.AudioFrame]]:
+    """Decoded frames from about `earliest` seconds on, each with the time at which it starts."""
+    container = track.container
+    assert isinstance(container, av.container.InputContainer) and track.time_base
+    origin = track.start_time or 0
+    time = None if earliest > 0 else 0.0
+    if time is None:
+        container.seek(origin + int(earliest / track.time_base), stream=track)
+    for frame in container.decode(track):
+        if time is None:
+            time = float(((frame.pts or 0) - origin) * track.time_base)
+        yield time, frame
+        time += frame.samples / frame.rate
+
+
+def _channels(frame: av.AudioFrame) -> np.ndarray:
+    samples = frame.to_ndarray()
+    return samples if frame.format.is_planar else samples.reshape(frame.samples, -1).T

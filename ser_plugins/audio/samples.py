@@ -1,0 +1,86 @@
+"""From samples of any type, rate and channel count to mono float32 at 16 kHz."""
+
+from collections.abc import Iterable, Iterator
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import soxr
+
+from ser_plugins.errors import AudioError
+
+SAMPLE_RATE = 16_000
+MIN_RATE, MAX_RATE = 4_000, 384_000
+MAX_CHANNELS = 32
+MAX_HOURS = 24
+
+
+def from_samples(samples: Any, sample_rate: float) -> np.ndarray:
+    """An array, a list or a tensor as mono 16 kHz samples. The shorter axis is the channels.
+
+    >>> from_samples([[16384, 0], [0, -16384], [0, 0]], 16000).tolist()
+    [0.25, -0.25, 0.0]
+    """
+    try:
+        channels = _as_channels(samples)
+        if not isinstance(sample_rate, Real):
+            raise AudioError(f"the sample rate must be a number, not {sample_rate!r}")
+        check_limits(sample_rate, *channels.shape)
+        return join(resample([to_mono(channels)], sample_rate))
+    except AudioError as fault:
+        raise AudioError(f"the array: {fault}") from None
+
+
+def check_limits(rate: float, channels: int, length: float) -> None:
+    """Refuse audio past a limit, given its length in samples."""
+    if not MIN_RATE <= rate <= MAX_RATE:
+        raise AudioError(f"a sample rate of {rate} Hz is outside {MIN_RATE} to {MAX_RATE} Hz")
+    if channels > MAX_CHANNELS:
+        raise AudioError(f"{channels} channels are past the limit of {MAX_CHANNELS}")
+    if (hours := length / rate / 3600) > MAX_HOURS:
+        raise AudioError(f"{hours:.1f} hours are past the limit of {MAX_HOURS}")
+
+
+def to_mono(channels: np.ndarray) -> np.ndarray:
+    """The mean of `[channels, time]`, with an integer type's full scale at 1."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        mono = channels.mean(axis=0, dtype=np.float32)
+    if not np.isfinite(mono).all():
+        raise AudioError("holds NaN or infinite samples")
+    if channels.dtype.kind == "f":
+        return mono
+    mono /= 2.0 ** (8 * channels.itemsize - 1)
+    return mono - 1 if channels.dtype.kind == "u" else mono
+
+
+def resample(blocks: Iterable[np.ndarray], rate: float) -> Iterator[np.ndarray]:
+    if rate == SAMPLE_RATE:
+        yield from blocks
+        return
+    resampler = soxr.ResampleStream(float(rate), SAMPLE_RATE, num_channels=1)
+    yield from map(resampler.resample_chunk, blocks)
+    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+def join(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.zeros(0, np.float32), *blocks])
+
+
+def _as_channels(samples: Any) -> np.ndarray:
+    if hasattr(samples, "detach"):  # A tensor. NumPy has no bfloat16.
+        samples = (samples.float() if samples.is_floating_point() else samples).detach().cpu()
+        samples = samples.numpy()
+    try:
+        array = np.asarray(samples)
+    except ValueError:
+        raise AudioError("its channels differ in length") from None
+    if array.dtype.kind not in "fiu" or array.ndim == 0:
+        raise AudioError("must be a sequence of real numbers")
+    if array.size == 0:
+        raise AudioError("holds no samples")
+    if array.squeeze().ndim > 2:
+        raise AudioError(f"shape {array.shape} is more than time and channels")
+    if array.dtype == np.int64:  # Python's integers carry no depth: take the usual one that fits.
+        array = array / (2.0**15 if np.abs(array).max() <= 2**15 else 2.0**31)
+    array = np.atleast_2d(array.squeeze())
+    return array if array.shape[0] <= array.shape[1] else array.T
