@@ -1,0 +1,69 @@
+"""Decoding every clip before any work depends on it."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ser_plugins.audio import SAMPLE_RATE, has_speech, stream_audio
+from ser_plugins.audio.samples import join
+from ser_plugins.corpora.records import Clip, Entry, Fault, LeftOut
+from ser_plugins.errors import AudioError
+
+MAX_CLIP_SECONDS = 600
+_FULL_SCALE, _CLIPPED_SHARE = 0.99, 0.001
+
+
+@dataclass
+class Findings:
+    """What the check has found. It holds no audio."""
+
+    clips: list[Clip] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    speechless: set[str] = field(default_factory=set)  # Digests, as is the next.
+    clipped: set[str] = field(default_factory=set)
+
+
+def check(entries: Iterable[Entry]) -> Findings:
+    """Sort entries into usable clips, with digest and duration filled, and the rest."""
+    from tqdm import tqdm
+
+    findings = Findings()
+    for entry in tqdm(list(entries), "Checking audio", disable=None, leave=False, delay=1):
+        match _check_clip(entry, findings) if isinstance(entry, Clip) else entry:
+            case Clip() as clip:
+                findings.clips.append(clip)
+            case LeftOut() as left_out:
+                findings.left_out.append(left_out)
+            case Fault() as fault:
+                findings.faults.append(fault)
+    return findings
+
+
+def _check_clip(clip: Clip, findings: Findings) -> Entry:
+    try:
+        samples = _read(clip)
+    except AudioError as error:
+        return Fault(clip.path, str(error).removeprefix(f"{clip.path}: "), clip.origin)
+    if not len(samples) or not np.ptp(samples):
+        return LeftOut(clip.path, "silent")
+    digest = hashlib.sha256(samples.tobytes()).hexdigest()[:32]
+    if not has_speech(samples):
+        findings.speechless.add(digest)
+    if np.mean(np.abs(samples) >= _FULL_SCALE) > _CLIPPED_SHARE:
+        findings.clipped.add(digest)
+    return replace(clip, digest=digest, duration=len(samples) / SAMPLE_RATE)
+
+
+def _read(clip: Clip) -> np.ndarray:
+    blocks, length = [], 0
+    for block in stream_audio(clip.path, clip.start, clip.end):
+        blocks.append(block)
+        if (length := length + len(block)) > MAX_CLIP_SECONDS * SAMPLE_RATE:
+            raise AudioError(
+                f"is past the limit of {MAX_CLIP_SECONDS} s for one labelled clip: "
+                "list its stretches in a manifest, with start and end"
+            )
+    return join(blocks)

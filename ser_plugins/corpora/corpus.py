@@ -1,0 +1,81 @@
+"""The corpus plugin."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from ser_plugins.audio import find_audio
+from ser_plugins.audio.files import SUFFIXES
+from ser_plugins.corpora.download import Archive, download
+from ser_plugins.corpora.records import Entry, LeftOut
+from ser_plugins.errors import DataError
+from ser_plugins.plugins import Plugin
+
+
+class Corpus(Plugin, ABC):
+    """A way to read labelled clips from a folder. `--corpus` finds a subclass by its `name`."""
+
+    name: str
+    licence: ClassVar[str | None] = None
+    synthetic: ClassVar[bool] = False
+    archive: ClassVar[Archive | None] = None
+    size: int | None = None  # Labelled clips in a whole copy.
+    known_faults: ClassVar[int] = 0  # Files that are missing or damaged in every copy.
+    standard_folds: ClassVar[Sequence[Sequence[str]]] = ()  # Test speakers, by fold.
+    # The benchmark's classes, where they are not simply the corpus's labels.
+    standard_labels: ClassVar[Sequence[str]] = ()
+    standard_merges: ClassVar[Mapping[str, str]] = {}
+
+    @abstractmethod
+    def read(self, folder: Path) -> Iterable[Entry]:
+        """A `Clip` for each usable file, and a `LeftOut` or a `Fault` for every other."""
+
+    def recognises(self, path: Path) -> bool:
+        """Whether an audio file looks like one of this corpus's."""
+        return False
+
+    def fetch(self) -> Path:
+        """The folder to read when the user names none."""
+        if self.archive is None:
+            raise DataError(f"{self.name} cannot be downloaded: give your copy with --data_folder")
+        return download(self.name, self.archive)
+
+
+class NamedFiles(Corpus):
+    """A corpus whose files are known by their names, wherever they lie below the folder."""
+
+    # Matches the end of a path, less its suffix. Equal groups mean copies of one take.
+    pattern: ClassVar[str]
+
+    @abstractmethod
+    def entry(self, path: Path, name: re.Match[str]) -> Entry:
+        """What one file is, given the match of its name."""
+
+    def recognises(self, path: Path) -> bool:
+        return self._match(path) is not None
+
+    def read(self, folder: Path) -> Iterator[Entry]:
+        takes = set()
+        for path in sorted(find_audio(folder), key=_best_copy_first):
+            name = self._match(path)
+            if name is None:
+                yield LeftOut(path, f"not named like a clip of {self.name}")
+            elif (take := repr(name.groups()).lower()) in takes:
+                yield LeftOut(path, "a second copy")
+            else:
+                takes.add(take)
+                yield self.entry(path, name)
+
+    def _match(self, path: Path) -> re.Match[str] | None:
+        return re.search(f"/(?:{self.pattern})$", path.with_suffix("").as_posix(), re.IGNORECASE)
+
+
+def find_above(path: Path, name: str) -> Path | None:
+    """A corpus's own table, in the nearest of the four folders above one of its files."""
+    return next((folder / name for folder in path.parents[:4] if (folder / name).is_file()), None)
+
+
+def _best_copy_first(path: Path) -> tuple[int, int]:
+    return SUFFIXES.index(path.suffix.lower()), len(path.parts)

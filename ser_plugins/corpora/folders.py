@@ -1,0 +1,66 @@
+"""A user's own clips, in one folder per label."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from ser_plugins.audio import find_audio
+from ser_plugins.corpora.corpus import Corpus
+from ser_plugins.corpora.records import Clip, Entry, LeftOut
+from ser_plugins.corpora.vocabulary import GENDERS, SPLITS
+from ser_plugins.errors import DataError, SettingsError
+
+_LEVELS = ("label", "speaker", "gender", "split", "*")
+
+
+class LabelFolders(Corpus):
+    """`layout` says what each level of folders is, as in `speaker/label`; `*` is any name."""
+
+    name = "folders"
+
+    def __init__(self, layout: str | None = None) -> None:
+        self.levels = layout.lower().strip("/").split("/") if layout else None
+        if self.levels and ("label" not in self.levels or set(self.levels) - set(_LEVELS)):
+            raise SettingsError(
+                f"--layout {layout}: join {', '.join(_LEVELS)} with slashes, label among them"
+            )
+
+    def read(self, folder: Path) -> Iterator[Entry]:
+        parents = {path: path.relative_to(folder).parts[:-1] for path in find_audio(folder)}
+        levels = self.levels or _levels(folder, set(parents.values()) - {()})
+        for path, names in parents.items():
+            given = dict(zip(levels, (name.strip() for name in names), strict=False))
+            split = SPLITS.get(given.get("split", "").lower())
+            if len(names) < len(levels):
+                yield LeftOut(path, "not in a label's folder")
+            elif "split" in given and not split:
+                yield LeftOut(path, "not in a train, valid or test folder")
+            else:
+                gender = GENDERS.get(given.get("gender", "").lower())
+                yield Clip(path, given["label"], given.get("speaker"), gender, split=split)
+
+
+def _levels(folder: Path, branches: set[tuple[str, ...]]) -> list[str]:
+    """What each level is, where the names leave no doubt."""
+    if not branches:
+        raise DataError(
+            f"{folder}: its files have no labels: put them in one folder per label, "
+            "or list them in a --manifest"
+        )
+    tops = {branch[0] for branch in branches}
+    if below := {branch[1:] for branch in branches} - {()}:
+        if all(top.lower() in SPLITS for top in tops):
+            return ["split", *_levels(folder, below)]
+        if len(tops) == 1 and all(branch[1:] for branch in branches):
+            return ["*", *_levels(folder, below)]
+    if all(branch[1:] for branch in branches) or _names_recur(branches):
+        raise DataError(
+            f"{folder}: its folders are nested, so say which level is the label, "
+            "as in --layout speaker/label, --layout label/speaker or --layout label"
+        )
+    return ["label"]
+
+
+def _names_recur(branches: set[tuple[str, ...]]) -> bool:
+    second_level = Counter(pair[1] for pair in {branch[:2] for branch in branches} if pair[1:])
+    return any(count > 1 for count in second_level.values())

@@ -1,0 +1,87 @@
+"""Clips that must stay on one side of a split, and balanced draws of such groups."""
+
+import random
+from collections import Counter, defaultdict
+
+from ser_plugins.corpora.records import Clip
+
+_HELD_OUT_SHARE = 0.2
+_ENOUGH_FOR_TWO = 6  # Groups, from which at least two are held out.
+_ENOUGH_RECORDINGS = 5
+
+
+class Group:
+    """One speaker's clips or, where the speaker is unknown, one recording's."""
+
+    def __init__(self, rank: int, clips: list[Clip]) -> None:
+        self.rank = rank
+        self.clips = clips
+        self.speaker = clips[0].speaker
+        self.gender = clips[0].gender
+        self.labels = {clip.label for clip in clips}
+
+
+def group_clips(clips: list[Clip]) -> list[Group]:
+    # Stretches of one recording likely share a voice, so they part only when they have to.
+    whole_recordings = len({clip.path for clip in clips}) >= _ENOUGH_RECORDINGS
+    members: dict[object, list[Clip]] = defaultdict(list)
+    for clip in clips:
+        members[clip.speaker or (clip.path, whole_recordings or clip.start)].append(clip)
+    return [Group(rank, group) for rank, group in enumerate(members.values())]
+
+
+def deal(groups: list[Group], hands: int, chance: random.Random) -> list[list[Group]]:
+    """Share all the groups out, with like ones spread evenly."""
+    deck = [group for stratum in _strata(groups, chance) for group in stratum]
+    return [deck[hand::hands] for hand in range(hands)]
+
+
+def set_aside(groups: list[Group], chance: random.Random) -> list[Group]:
+    """About a fifth of the groups, with every label and both genders where that can be.
+
+    The last group with a label is never taken, so the result may be empty.
+    """
+    wanted = max(round(_HELD_OUT_SHARE * len(groups)), 2 if len(groups) >= _ENOUGH_FOR_TWO else 1)
+    holders = Counter(label for group in groups for label in group.labels)
+    lacking = set(holders)
+    genders = {group.gender for group in groups if group.gender and wanted > 1}
+    taken: dict[Group, None] = {}
+
+    def can_take(group: Group) -> bool:
+        return group not in taken and all(holders[label] > 1 for label in group.labels)
+
+    def gain(group: Group) -> int:
+        return len(group.labels & lacking) + (group.gender in genders) if can_take(group) else 0
+
+    def take(group: Group) -> None:
+        taken[group] = None
+        holders.subtract(group.labels)
+        lacking.difference_update(group.labels)
+        genders.discard(group.gender)
+
+    order = _in_proportion(_strata(groups, chance), chance)
+    while order and gain(best := max(order, key=gain)):
+        take(best)
+    for group in order:
+        if len(taken) < wanted and can_take(group):
+            take(group)
+    return list(taken)
+
+
+def _strata(groups: list[Group], chance: random.Random) -> list[list[Group]]:
+    """Shuffled groups, by label where a group has only one, and by gender."""
+    strata = defaultdict(list)
+    for group in chance.sample(groups, len(groups)):
+        label = min(group.labels) if len(group.labels) == 1 else ""
+        strata[label, group.gender or ""].append(group)
+    return [strata[key] for key in sorted(strata)]
+
+
+def _in_proportion(strata: list[list[Group]], chance: random.Random) -> list[Group]:
+    """An order whose every beginning holds each stratum in about its share."""
+    places = {
+        group: (index + chance.random()) / len(stratum)
+        for stratum in strata
+        for index, group in enumerate(stratum)
+    }
+    return sorted(places, key=places.__getitem__)

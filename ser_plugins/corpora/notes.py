@@ -1,0 +1,56 @@
+"""What a reader of the scores must know about the data. No note names a path or a speaker."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ser_plugins.corpora.check import Findings
+from ser_plugins.corpora.corpus import Corpus
+from ser_plugins.corpora.records import Clip, Entry, LeftOut
+
+SYNTHETIC = (
+    "The demo corpus is synthetic: its scores show that the pipeline runs, "
+    "and say nothing about real speech."
+)
+
+
+def corpus_notes(corpus: Corpus, entries: list[Entry]) -> Iterator[str]:
+    if corpus.synthetic:
+        yield SYNTHETIC
+    found = sum(not isinstance(entry, LeftOut) for entry in entries)
+    if corpus.size and found != corpus.size:
+        yield (
+            f"The folder holds {found:,} labelled clips of {corpus.name}, and the whole corpus "
+            f"{corpus.size:,}: scores are not comparable with published ones."
+        )
+
+
+def clip_notes(findings: Findings) -> Iterator[str]:
+    clips = findings.clips
+    yield from _speaker_notes(clips)
+    yield from _gender_notes(clips)
+    if speechless := sum(clip.digest in findings.speechless for clip in clips):
+        yield f"No speech was detected in {_some(speechless, clips)}. They are kept, as labelled."
+    labels_by_audio = Counter(digest for digest, _ in {(c.digest, c.label) for c in clips})
+    if disputed := sum(labels_by_audio[clip.digest] > 1 for clip in clips):
+        yield f"The same audio has more than one label in {_some(disputed, clips)}. All are kept."
+
+
+def _speaker_notes(clips: list[Clip]) -> Iterator[str]:
+    if unknown := sum(not clip.speaker for clip in clips):
+        yield (
+            f"There is no speaker information for {_some(unknown, clips)}, so the score is not "
+            "speaker-independent: expect a lower one on new voices."
+        )
+
+
+def _gender_notes(clips: list[Clip]) -> Iterator[str]:
+    genders = {clip.gender for clip in clips}
+    if None in genders:
+        unknown = sum(not clip.gender for clip in clips)
+        yield f"There is no gender (female or male) for {_some(unknown, clips)}."
+    elif len(genders) == 1:
+        yield f"One gender only: every speaker is {genders.pop()}, and other voices are untested."
+
+
+def _some(count: int, clips: list[Clip]) -> str:
+    return "the clips" if count == len(clips) else f"{count:,} of {len(clips):,} clips"

@@ -1,0 +1,105 @@
+"""Every option that says which data to use."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, field_validator
+
+from ser_plugins.corpora.corpus import Corpus
+from ser_plugins.corpora.manifest import COLUMNS
+from ser_plugins.plugins import describe
+
+
+def _several(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _path(value: Any) -> Path | None:
+    if value == "" or isinstance(value, list):
+        raise ValueError("expected one path")
+    return None if value is None else Path(str(value)).expanduser()
+
+
+def _paths(value: Any) -> list[Path | None]:
+    return [_path(item) for item in _several(value)]
+
+
+def _words(value: Any) -> list[Any]:
+    """`a,b`, or a list of such. A plugin passes through."""
+    words: list[Any] = []
+    for item in _several(value):
+        if isinstance(item, Corpus):
+            words.append(item)
+        else:
+            words.extend(filter(None, map(str.strip, str(item).split(","))))
+    return words
+
+
+def _pairs(value: Any) -> dict[str, str]:
+    """`a=b,c=d`, a list of such, or a mapping."""
+    pairs = value.items() if isinstance(value, Mapping) else (w.split("=") for w in _words(value))
+    stripped = [[str(side).strip() for side in pair] for pair in pairs]
+    if not all(len(pair) == 2 and all(pair) for pair in stripped):
+        raise ValueError("expected pairs such as a=b,c=d")
+    return {pair[0]: pair[1] for pair in stripped}
+
+
+_Corpora = Annotated[
+    tuple[str | Corpus, ...], BeforeValidator(_words), PlainSerializer(describe, when_used="json")
+]
+_Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
+
+
+class DataOptions(BaseModel):
+    """Each field takes a command line's text as well as YAML's values."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+
+    corpus: _Corpora = Field(
+        default=(),
+        description="emodb, ravdess, iemocap, crema_d, savee, tess, esd, meld, folders or demo; "
+        "several with commas. Without a folder, emodb and ravdess are downloaded.",
+    )
+    data_folder: Annotated[tuple[Path, ...], BeforeValidator(_paths)] = Field(
+        default=(),
+        description="A known corpus, or one folder per label; repeat it for several. "
+        "With a manifest, the folder that its paths start from.",
+    )
+    manifest: Annotated[Path | None, BeforeValidator(_path)] = Field(
+        default=None,
+        description="A CSV, TSV, xlsx, JSON Lines or SpeechBrain JSON file with path and label, "
+        "and optionally speaker, gender, start, end and split.",
+    )
+    columns: _Pairs = Field(
+        default={}, description="The manifest's own column names, as in label=mood,speaker=caller."
+    )
+    layout: str | None = Field(
+        default=None, description="What each level of nested folders is, as in speaker/label."
+    )
+    labels: Annotated[tuple[str, ...], BeforeValidator(_words)] = Field(
+        default=(), description="Keep only these labels, after merging, as in angry,happy,sad."
+    )
+    merge_labels: _Pairs = Field(
+        default={}, description="Rename or merge labels, as in calm=neutral,bored=neutral."
+    )
+    improvised_only: bool = Field(
+        default=False, description="Leave out IEMOCAP's scripted dialogs."
+    )
+    ignore_speakers: bool = Field(
+        default=False,
+        description="Split by clip, for data with too few speakers. "
+        "The score is then not speaker-independent.",
+    )
+    skip_bad_files: bool = Field(
+        default=False, description="Leave out unreadable files and rows, instead of stopping."
+    )
+
+    @field_validator("columns")
+    @classmethod
+    def _known_columns(cls, columns: dict[str, str]) -> dict[str, str]:
+        if unknown := sorted(columns.keys() - COLUMNS.keys()):
+            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(COLUMNS)}")
+        return columns

@@ -1,0 +1,75 @@
+"""The records that every source of data yields, and that training reads."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+Gender = Literal["female", "male"]
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    """A labelled file, or its stretch from `start` to `end` seconds."""
+
+    path: Path
+    label: str
+    speaker: str | None = None
+    gender: Gender | None = None
+    start: float | None = None
+    end: float | None = None
+    split: str | None = None  # "train", "valid" or "test", where the data comes split.
+    digest: str = ""  # Of the decoded audio. The check fills this and the duration.
+    duration: float = 0.0
+    origin: str = field(default="", compare=False)  # Its row in a manifest, for messages.
+
+
+class LeftOut(NamedTuple):
+    """A file that is not used, and why."""
+
+    path: Path
+    reason: str
+
+
+class Fault(NamedTuple):
+    """A file or a row that cannot be read. It stops a run, unless the user skips bad files."""
+
+    path: Path
+    reason: str
+    origin: str = ""
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.origin, str(self.path), self.reason)))
+
+
+Entry = Clip | LeftOut | Fault
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Checked clips, with what a reader of their scores must know."""
+
+    name: str
+    clips: list[Clip]
+    left_out: list[LeftOut] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    synthetic: bool = False
+    licence: str | None = None
+    standard_folds: list[list[str]] = field(default_factory=list)  # Test speakers, by fold.
+
+    @property
+    def labels(self) -> list[str]:
+        return sorted({clip.label for clip in self.clips})
+
+    @property
+    def speaker_independent(self) -> bool:
+        """Whether every clip's speaker is known. A fold says whether its split is, too."""
+        return all(clip.speaker for clip in self.clips)
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: list[Clip]
+    valid: list[Clip]
+    test: list[Clip]
+    notes: list[str] = field(default_factory=list)
+    speaker_independent: bool = True
