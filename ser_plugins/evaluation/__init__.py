@@ -1,0 +1,1 @@
+"""Scoring predictions. Nothing here imports torch."""

@@ -1,0 +1,25 @@
+"""Making scores into probabilities, and measuring how well that went."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+CONFIDENCE_BINS = 10
+
+
+def fit_scale(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+    """The factor, an inverse temperature, that makes held-out `scores` the best logits."""
+    doubt = 1 / (len(targets) + 2)  # Platt's smoothing: faultless scores still get a finite scale
+
+    def cross_entropy(log_scale: float) -> float:
+        log_probabilities = log_softmax(np.exp(log_scale) * scores.astype(float), axis=1)
+        chosen = log_probabilities[np.arange(len(targets)), targets]
+        return -np.average((1 - doubt) * chosen + doubt * log_probabilities.mean(1), 0, weights)
+
+    return float(np.exp(minimize_scalar(cross_entropy, bounds=(-3, 6), method="bounded").x))
+
+
+def expected_calibration_error(confidences: np.ndarray, correct: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, over equal-width bins of confidence."""
+    bins = np.minimum((confidences * CONFIDENCE_BINS).astype(int), CONFIDENCE_BINS - 1)
+    return float(np.abs(np.bincount(bins, weights=confidences - correct)).sum() / len(correct))

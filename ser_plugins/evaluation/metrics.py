@@ -1,0 +1,45 @@
+"""The figures that a run reports, all as fractions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.metrics import f1_score, recall_score
+
+from ser_plugins.evaluation.calibration import expected_calibration_error
+from ser_plugins.evaluation.predictions import Predictions
+
+
+def score(predictions: Predictions) -> dict[str, float]:
+    """UA, WA, macro F1, calibration error and class-balanced log loss.
+
+    Means over classes take in the classes that the clips really have.
+    """
+    targets, predicted = predictions.targets, predictions.predicted
+    correct = targets == predicted
+    likelihoods = predictions.probabilities[np.arange(len(targets)), targets].clip(min=1e-7)
+    scores = {
+        "ua": unweighted_accuracy(targets, predicted),
+        "wa": correct.mean(),
+        "macro_f1": f1_score(targets, predicted, labels=np.unique(targets), average="macro"),
+        "ece": expected_calibration_error(predictions.probabilities.max(1), correct),
+        "log_loss": np.average(-np.log(likelihoods), weights=balanced_weights(targets)),
+    }
+    pairs = zip(predictions.clips, predictions.genders or [], strict=False)
+    if genders := [(clip.gender, gender) for clip, gender in pairs if clip.gender]:
+        scores["gender_ua"] = unweighted_accuracy(*zip(*genders, strict=True))
+    return {name: float(value) for name, value in scores.items()}
+
+
+def unweighted_accuracy(targets: Sequence | np.ndarray, predicted: Sequence | np.ndarray) -> float:
+    """UA: the mean of the per-class recalls."""
+    return recall_score(targets, predicted, labels=np.unique(targets), average="macro")
+
+
+def balanced_weights(targets: np.ndarray) -> np.ndarray:
+    """Weights that average 1 and give each class the same total."""
+    weights = 1 / np.bincount(targets)[targets]
+    return weights / weights.mean()
+
+
+def summary(scores: dict[str, float]) -> str:
+    return f"UA {scores['ua']:.1%}, WA {scores['wa']:.1%}, macro F1 {scores['macro_f1']:.1%}"

@@ -1,0 +1,57 @@
+"""predictions.csv and metrics.json, as training and evaluation both write them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ser_plugins.corpora import Dataset, Fold
+from ser_plugins.evaluation.predictions import Predictions
+from ser_plugins.storage import atomic, write_json
+from ser_plugins.tables import write_csv
+
+PREDICTIONS, METRICS = "predictions.csv", "metrics.json"
+
+
+def describe_data(dataset: Dataset, folds: Sequence[Fold]) -> dict[str, Any]:
+    """What a reader needs to judge a score. It names no path and no speaker."""
+    notes = [*dataset.notes, *(note for fold in folds for note in fold.notes)]
+    return {
+        "data": dataset.name,
+        "licence": dataset.licence,
+        "clips": len(dataset.clips),
+        "labels": dataset.labels,
+        "synthetic": dataset.synthetic,
+        "speaker_independent": all(fold.speaker_independent for fold in folds),
+        "notes": list(dict.fromkeys(notes)),
+    }
+
+
+def write_outputs(
+    folder: Path, dataset: Dataset, folds: Sequence[Predictions], metrics: dict[str, Any]
+) -> None:
+    _write_predictions(folder / PREDICTIONS, folds)
+    left_out = [{"path": str(item.path), "reason": item.reason} for item in dataset.left_out]
+    write_json(folder / METRICS, metrics | {"left_out": left_out})
+
+
+def _write_predictions(path: Path, folds: Sequence[Predictions]) -> None:
+    labels = folds[0].labels
+    scores = [f"p_{label}" for label in labels]
+    stretches = any(clip.start or clip.end for fold in folds for clip in fold.clips)
+    times = ["start", "end"] if stretches else []
+    rows = (
+        {
+            "path": str(clip.path),
+            "fold": number,
+            "speaker": clip.speaker,
+            "label": clip.label,
+            "predicted": labels[probabilities.argmax()],
+            **dict(zip(scores, probabilities.round(6).tolist(), strict=True)),
+            **{name: getattr(clip, name) for name in times},
+        }
+        for number, fold in enumerate(folds, start=1)
+        for clip, probabilities in zip(fold.clips, fold.probabilities, strict=True)
+    )
+    columns = ["path", "fold", "speaker", "label", "predicted", *scores, *times]
+    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
+        write_csv(stream, rows, columns)

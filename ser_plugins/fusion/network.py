@@ -1,0 +1,86 @@
+"""Levels, a fuser and heads, assembled into a model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ser_plugins.audio.conditioning import Conditioner
+from ser_plugins.errors import SettingsError
+from ser_plugins.fusion.base import Fuser
+from ser_plugins.fusion.gender import GenderHead
+from ser_plugins.fusion.probe import ProbeRows, RidgeProbe
+from ser_plugins.levels import Extractor, Level, Sequences
+from ser_plugins.model import Batch, Network, Output
+
+
+class FusionNetwork(Network):
+    """Any levels, joined by any fuser, under linear emotion and gender heads.
+
+    Args:
+        probe: A direct path from the levels' statistics. With one, the emotion head starts at
+            zero and learns a correction to the probe.
+        alpha: The weight of the gender loss, or its starting value. None removes the task.
+        alpha_mode: `fixed` or `uncertainty`.
+    """
+
+    def __init__(
+        self,
+        labels: Sequence[str],
+        conditioner: Conditioner,
+        levels: Mapping[str, Level],
+        fuser: Fuser,
+        probe: RidgeProbe | None = None,
+        alpha: float | None = 0.1,
+        alpha_mode: str = "fixed",
+    ) -> None:
+        width = fuser.connect({name: level.width for name, level in levels.items()})
+        super().__init__(labels, conditioner, width)
+        self.levels = dict(levels)
+        self.level = nn.ModuleDict(levels)  # registers them
+        self.fuser = fuser
+        self.emotion = nn.Linear(width, len(labels))
+        self.gender = None if alpha is None else GenderHead(width, alpha, alpha_mode)
+        self.probe = probe
+        if probe is not None:
+            features = sum(level.statistics_width for level in levels.values())
+            if not features:
+                raise SettingsError("no level offers statistics to the probe: set probe to null")
+            probe.connect(features, len(labels))
+            nn.init.zeros_(self.emotion.weight)
+            nn.init.zeros_(self.emotion.bias)
+            self.starts_fitted = True
+
+    def extractors(self) -> dict[str, Extractor]:
+        return {name: level.extractor for name, level in self.levels.items()}
+
+    def forward(self, features: Mapping[str, Sequences], speakers: Tensor | None = None) -> Output:
+        levels = {name: level(features[name]) for name, level in self.levels.items()}
+        embedding = self.fuser(levels)
+        logits = self.emotion(embedding)
+        if self.probe is not None:
+            statistics = torch.cat([level.statistics for level in levels.values()], dim=-1)
+            logits = logits + self.probe(statistics, speakers)
+        return Output(logits, embedding, self.gender(embedding) if self.gender else None)
+
+    def loss(self, output: Output, batch: Batch) -> Tensor:
+        loss = super().loss(output, batch)
+        if self.gender is not None and output.gender_logits is not None:
+            loss = loss + self.gender.loss(output.gender_logits, batch.genders)
+        return loss
+
+    def prepare(self, batches: Iterable[Batch], size: int) -> None:
+        if self.probe is not None:
+            self.probe.fit(map(self._probe_rows, batches), size)
+        else:
+            for batch in batches:
+                self._observe(batch)
+
+    def _observe(self, batch: Batch) -> None:
+        for name, level in self.levels.items():
+            level.observe(batch.features[name])
+
+    def _probe_rows(self, batch: Batch) -> ProbeRows:
+        self._observe(batch)
+        statistics = [level.statistics(batch.features[name]) for name, level in self.levels.items()]
+        return ProbeRows(torch.cat(statistics, -1), batch.emotions, batch.speakers, batch.weights)

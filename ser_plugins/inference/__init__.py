@@ -1,0 +1,1 @@
+"""Saving a model, loading it, and using it."""

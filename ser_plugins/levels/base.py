@@ -1,0 +1,59 @@
+"""The two plugin interfaces between a waveform and a sequence of frames."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+from torch import Tensor, nn
+
+from ser_plugins.levels.sequences import Features, Sequences
+from ser_plugins.plugins import Plugin, describe
+
+
+class Extractor(Plugin, nn.Module, ABC):
+    """The fixed part of a level. It sees one unpadded segment, and its output is cached."""
+
+    @abstractmethod
+    def forward(self, waveform: Tensor) -> Features:
+        """[samples] at 16 kHz to features."""
+
+    def cache_key(self) -> Any:
+        """Plain data that changes whenever the output could."""
+        return describe(self)
+
+    def train(self, mode: bool = True) -> Self:
+        """Stay in evaluation mode, whatever the model around it does."""
+        return super().train(False)
+
+
+class Level(Plugin, nn.Module):
+    """One view of the speech: a fixed extractor, then whatever layers a subclass trains.
+
+    Args:
+        extractor: The part whose output is cached.
+        width: The size of an output frame.
+        statistics_width: The size of the summary that this level offers to the probe.
+    """
+
+    def __init__(self, extractor: Extractor, width: int, statistics_width: int = 0) -> None:
+        super().__init__()
+        self.extractor = extractor
+        self.width = width
+        self.statistics_width = statistics_width
+
+    def forward(self, features: Sequences) -> Sequences:
+        """Extracted features to [batch, time, width]. Padding must not affect real frames."""
+        return features
+
+    def observe(self, features: Sequences) -> None:
+        """See each training batch once before the first epoch, to fit a scaler for instance."""
+
+    def statistics(self, features: Sequences) -> Tensor:
+        """The statistics that `forward` would return, without its other work."""
+        return features.statistics
+
+
+class Waveform(Extractor):
+    """The samples themselves, for a level that trains all of its layers."""
+
+    def forward(self, waveform: Tensor) -> Features:
+        return Features(waveform)

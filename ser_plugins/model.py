@@ -1,0 +1,121 @@
+"""What inference asks of any saved model, and what training asks of a neural one."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from ser_plugins.audio.conditioning import Conditioner
+from ser_plugins.levels import Extractor, Features, Sequences, stack_levels
+from ser_plugins.plugins import Plugin
+
+GENDERS = ("female", "male")
+UNKNOWN = -1
+
+
+class Recognizer(Plugin, nn.Module, ABC):
+    """Anything that can be saved and asked for an emotion: one network, or an ensemble."""
+
+    labels: list[str]
+    embedding_width: int
+
+    @abstractmethod
+    def embed(self, waveform: Tensor) -> Tensor:
+        """[samples] to [segments, embedding_width]. A clip's embedding is the mean of its rows."""
+
+    @abstractmethod
+    def decide(self, embeddings: Tensor) -> Tensor:
+        """Clip embeddings, [..., embedding_width], to class probabilities, [..., labels]."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Labelled segments. Every tensor has one row for each."""
+
+    features: dict[str, Sequences]
+    emotions: Tensor
+    genders: Tensor  # index into GENDERS, or UNKNOWN
+    speakers: Tensor
+    weights: Tensor  # average 1 over the set, and give each emotion the same total
+    clips: Tensor  # which clip the segment was cut from
+
+    def to(self, device: torch.device | str) -> "Batch":
+        features = {name: level.to(device) for name, level in self.features.items()}
+        columns = (self.emotions, self.genders, self.speakers, self.weights, self.clips)
+        return Batch(features, *(column.to(device) for column in columns))
+
+
+@dataclass(frozen=True)
+class Output:
+    logits: Tensor  # [batch, labels]
+    embedding: Tensor  # [batch, width]
+    gender_logits: Tensor | None = None  # [batch, 2]
+
+
+class Network(Recognizer):
+    """A trainable model. A subclass supplies `extractors` and `forward`, and gets the rest.
+
+    Its embedding is the network's `width` values followed by the class probabilities, so that
+    averaging the embeddings of a clip's segments also averages their posteriors.
+    """
+
+    starts_fitted = False  # whether `prepare` alone gives a model that training has to beat
+
+    def __init__(self, labels: Sequence[str], conditioner: Conditioner, width: int) -> None:
+        super().__init__()
+        self.labels = list(labels)
+        self.conditioner = conditioner
+        self.embedding_width = width + len(labels)
+
+    @abstractmethod
+    def extractors(self) -> Mapping[str, Extractor]:
+        """The fixed front ends, which are submodules too, by the names that `forward` reads."""
+
+    @abstractmethod
+    def forward(self, features: Mapping[str, Sequences], speakers: Tensor | None = None) -> Output:
+        """Score a batch of segments. `speakers` is given for training batches only."""
+
+    def prepare(self, batches: Iterable[Batch], size: int) -> None:
+        """Fit what has a closed form (scalers, PCA, ridge) in one pass over `size` segments."""
+
+    def loss(self, output: Output, batch: Batch) -> Tensor:
+        losses = cross_entropy(output.logits, batch.emotions, reduction="none")
+        return (losses * batch.weights).mean()
+
+    def embed(self, waveform: Tensor) -> Tensor:
+        rows = []
+        for segment in self.conditioner(waveform):
+            output = self(stack_levels([self.extract(segment)]))
+            rows.append(torch.cat([output.embedding, output.logits.softmax(-1)], dim=-1))
+        return torch.cat(rows)
+
+    def decide(self, embeddings: Tensor) -> Tensor:
+        return embeddings[..., -len(self.labels) :]
+
+    def extract(self, segment: Tensor) -> dict[str, Features]:
+        return {name: extractor(segment) for name, extractor in self.extractors().items()}
+
+    def clone(self) -> Self:
+        """A copy to train, which shares this model's fixed extractors."""
+        fixed = chain.from_iterable(extractor.modules() for extractor in self.extractors().values())
+        return copy.deepcopy(self, memo={id(module): module for module in fixed})
+
+    def learned_state(self) -> dict[str, Tensor]:
+        """A snapshot of all that training can change."""
+        fixed = tuple(
+            f"{name}." for name, module in self.named_modules() if isinstance(module, Extractor)
+        )
+        return {
+            name: tensor.to("cpu", copy=True)
+            for name, tensor in self.state_dict().items()
+            if not name.startswith(fixed)
+        }
+
+    def load_learned_state(self, state: Mapping[str, Tensor]) -> None:
+        self.load_state_dict(self.state_dict() | dict(state))

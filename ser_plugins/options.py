@@ -1,0 +1,49 @@
+"""Command-line options of the form `--name value`, checked against a pydantic model."""
+
+from collections.abc import Collection, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from ser_plugins.errors import SettingsError
+
+Model = TypeVar("Model", bound=BaseModel)
+Options = dict[str, str | list[str]]
+
+
+def parse_options(words: Sequence[str]) -> Options:
+    """Values stay text, exactly as typed. A bare flag is "true"; several values make a list."""
+    given: dict[str, list[str]] = {}
+    values = None
+    for word in words:
+        if word.startswith("--"):
+            name, equals, value = word[2:].partition("=")
+            values = given.setdefault(name.replace("-", "_"), [])
+            values += [value] if equals else []
+        elif values is None:
+            raise SettingsError(f"expected an option such as --data_folder, not {word!r}")
+        else:
+            values.append(word)
+    return {name: found if found[1:] else (found or ["true"])[0] for name, found in given.items()}
+
+
+def refuse_unknown(options: Mapping[str, Any], known: Collection[str]) -> None:
+    for name in options:
+        if name not in known:
+            close = get_close_matches(name, known, n=1)
+            hint = f"did you mean --{close[0]}?" if close else "see --help"
+            raise SettingsError(f"there is no option --{name}: {hint}")
+
+
+def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
+    """Build `model` from those of `values` that it knows, with all faults on one line."""
+    try:
+        return model(**{name: values[name] for name in model.model_fields if name in values})
+    except ValidationError as error:
+        faults = (
+            (f"--{fault['loc'][0]} {fault['input']}: " if fault["loc"] else "")
+            + fault["msg"].removeprefix("Value error, ")
+            for fault in error.errors()
+        )
+        raise SettingsError("; ".join(faults)) from None

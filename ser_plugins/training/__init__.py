@@ -1,0 +1,1 @@
+"""From an hparams file to a tested, saved model."""

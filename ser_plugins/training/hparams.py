@@ -1,0 +1,123 @@
+"""Reading a HyperPyYAML file in two steps: its plain values at once, its objects when needed."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.resources import files
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from hyperpyyaml import load_hyperpyyaml, resolve_references
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.comments import TaggedScalar
+
+from ser_plugins.errors import SettingsError
+from ser_plugins.options import Options, refuse_unknown, validate
+from ser_plugins.training.settings import RunSettings
+
+
+class Hparams:
+    """An hparams file, by path or built-in name, with command-line options applied.
+
+    Attributes:
+        settings: The options that every run has, checked.
+        values: All top-level entries as plain data, with each tag kept as a key.
+        text: The file with its options applied and its references resolved.
+    """
+
+    def __init__(self, source: str | Path, options: Options | None = None) -> None:
+        options = options or {}
+        self.path = find_hparams(source)
+        self.name = self.path.stem
+        with self._reading():
+            document = YAML().load(self.path)
+            if not isinstance(document, dict):
+                raise ValueError("it holds no `name: value` entries")
+            refuse_unknown(options, {*document, *RunSettings.model_fields})
+            for name, text in options.items():
+                document[name] = _convert(name, text, document.get(name))
+            stream = _NamedText(self.path)
+            YAML().dump(document, stream)
+            stream.seek(0)
+            self.text = resolve_references(stream).getvalue()
+            self.values = _plain(YAML().load(self.text))
+        if isinstance(self.values.get("corpus"), dict):  # a plugin, named with !new:
+            self.values["corpus"] = self.build("corpus")
+        self.settings = validate(RunSettings, self.values)
+
+    def build(self, name: str) -> Any:
+        """Construct one top-level entry."""
+        with self._reading():
+            document = YAML().load(self.text)
+            if name not in document:
+                raise ValueError(f"it has no `{name}` entry")
+            stream = StringIO()
+            YAML().dump({name: document[name]}, stream)
+            return load_hyperpyyaml(stream.getvalue())[name]
+
+    def call(self, name: str, **arguments: Any) -> Any:
+        """Call an entry that `!name:` left waiting for its last arguments."""
+        with self._reading():
+            return self.build(name)(**arguments)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (YAMLError, ValueError, TypeError, ImportError, OSError) as error:
+            reason = " ".join(str(error).split())
+            raise SettingsError(f"cannot use {self.path}: {reason}") from error
+
+
+def built_in_hparams() -> dict[str, Path]:
+    paths = sorted(Path(str(files("ser_plugins.hparams"))).glob("*.yaml"))
+    return {path.stem: path for path in paths}
+
+
+def find_hparams(source: str | Path) -> Path:
+    if Path(source).is_file():
+        return Path(source)
+    built_in = built_in_hparams()
+    if source not in built_in:
+        raise SettingsError(f"{source} is neither an hparams file nor one of {', '.join(built_in)}")
+    return built_in[str(source)]
+
+
+class _NamedText(StringIO):
+    """HyperPyYAML resolves `!include:` against its stream's name."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.name = str(path)
+
+
+def _convert(name: str, text: str | list[str], default: Any) -> Any:
+    """Read an option as YAML, unless it is text: as YAML, paths like `2024` or `a #b` change."""
+    if isinstance(text, list):
+        return text
+    if text.lower() in ("none", "null"):
+        return None
+    if name in RunSettings.model_fields or isinstance(default, str):
+        return text
+    value = YAML().load(text)
+    expected = next((kind for kind in _KINDS if isinstance(default, kind)), None)
+    if expected is list and not isinstance(value, list):
+        return [value]
+    if expected and not isinstance(value, (int, float) if expected is float else expected):
+        raise SettingsError(f"--{name} takes {_KINDS[expected]}, not {text!r}")
+    return value
+
+
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", list: "a list"}
+
+
+def _plain(node: Any) -> Any:
+    value = node
+    if isinstance(node, Mapping):
+        value = {str(key): _plain(item) for key, item in node.items()}
+    elif isinstance(node, list):
+        value = [_plain(item) for item in node]
+    elif isinstance(node, TaggedScalar):
+        value = node.value
+    tag = getattr(getattr(node, "tag", None), "value", None)
+    return {tag: value} if tag else value

@@ -1,0 +1,89 @@
+"""The data pipeline: from clips and the feature cache to batches of segments."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from speechbrain.dataio.dataloader import make_dataloader
+from speechbrain.dataio.dataset import DynamicItemDataset
+from torch.utils.data import DataLoader, Sampler
+
+from ser_plugins.corpora import Clip
+from ser_plugins.evaluation.metrics import balanced_weights
+from ser_plugins.levels import stack_levels
+from ser_plugins.model import GENDERS, UNKNOWN, Batch
+from ser_plugins.training.cache import FeatureCache
+from ser_plugins.training.settings import RunSettings
+
+COLUMNS = ("emotions", "genders", "speakers", "weights", "clips")
+SORTED_BATCHES = 8  # batches drawn together and sorted by length, to pad less
+
+
+def make_loader(
+    clips: Sequence[Clip],
+    labels: list[str],
+    cache: FeatureCache,
+    settings: RunSettings,
+    shuffle: bool,
+) -> DataLoader:
+    """Batches of the clips' segments, each with its clip's label."""
+    counts = [cache.segment_count(clip) for clip in clips]
+    owners = np.repeat(np.arange(len(clips)), counts)
+    emotions = np.array([labels.index(clip.label) for clip in clips])[owners]
+    weights = balanced_weights(emotions) if settings.balance_classes else np.ones(len(owners))
+    speakers = _speaker_numbers(clips)
+    segments = (segment for count in counts for segment in range(count))
+    rows = {
+        str(row): {
+            "clip": clips[owner],
+            "segment": segment,
+            "emotions": int(emotions[row]),
+            "genders": GENDERS.index(gender) if (gender := clips[owner].gender) else UNKNOWN,
+            "speakers": speakers[owner],
+            "weights": float(weights[row]),
+            "clips": int(owner),
+        }
+        for row, (owner, segment) in enumerate(zip(owners, segments, strict=True))
+    }
+    dataset = DynamicItemDataset(rows)
+    dataset.add_dynamic_item(cache.read, takes=["clip", "segment"], provides="features")
+    dataset.set_output_keys(["features", *COLUMNS])
+    durations = [clips[owner].duration / counts[owner] for owner in owners]
+    sampler = SimilarLengths(durations, settings.batch_size, shuffle)
+    return make_dataloader(dataset, batch_sampler=sampler, collate_fn=_collate)
+
+
+class SimilarLengths(Sampler[list[int]]):
+    """Batches of segments of about one length. It shuffles with torch's global generator."""
+
+    def __init__(self, durations: Sequence[float], batch_size: int, shuffle: bool) -> None:
+        self.durations = torch.tensor(durations)
+        self.batch_size = batch_size
+        self.shuffle = shuffle
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.durations) / self.batch_size)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        order = torch.randperm if self.shuffle else torch.arange
+        batches = [
+            batch.tolist()
+            for pool in order(len(self.durations)).split(SORTED_BATCHES * self.batch_size)
+            for batch in pool[self.durations[pool].argsort(stable=True)].split(self.batch_size)
+        ]
+        return (batches[index] for index in order(len(batches)))
+
+
+def _speaker_numbers(clips: Sequence[Clip]) -> list[int]:
+    """Without two speakers to tell apart, every recording stands for one."""
+    names = [clip.speaker or clip.digest for clip in clips]
+    if len(set(names)) < 2:
+        names = [clip.digest for clip in clips]
+    return np.unique(names, return_inverse=True)[1].tolist()
+
+
+def _collate(rows: list[dict[str, Any]]) -> Batch:
+    columns = {name: torch.tensor([row[name] for row in rows]) for name in COLUMNS}
+    return Batch(stack_levels([row["features"] for row in rows]), **columns)

@@ -1,0 +1,59 @@
+"""How far one fit has come, and its checkpoint."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ser_plugins.model import Network
+from ser_plugins.storage import atomic
+
+
+class Progress:
+    """The epochs so far and the best of them, which without validation is the last.
+
+    The checkpoint is one atomically replaced file. SpeechBrain's `Checkpointer` marks a folder
+    as valid before it fills it, so a run killed while saving could not resume.
+    """
+
+    def __init__(self, select_by: str) -> None:
+        self.select_by = select_by
+        self.history: list[dict[str, Any]] = []
+        self.best_state: dict[str, Tensor] | None = None
+
+    @property
+    def epoch(self) -> int:
+        return self.history[-1]["epoch"] if self.history else 0
+
+    @property
+    def best_epoch(self) -> int:
+        validated = [row for row in self.history if row["valid"]]
+        return max(validated, key=self._merit)["epoch"] if validated else self.epoch
+
+    def record(
+        self, epoch: int, loss: float | None, scores: dict[str, float] | None, network: Network
+    ) -> None:
+        self.history.append({"epoch": epoch, "train_loss": loss, "valid": scores})
+        if scores and self.best_epoch == epoch:
+            self.best_state = network.learned_state()
+
+    def save(self, path: Path, network: Network, optimizer: torch.optim.Optimizer) -> None:
+        checkpoint = {
+            "history": self.history,
+            "best": self.best_state,
+            "network": network.learned_state(),
+            "optimizer": optimizer.state_dict(),
+        }
+        with atomic(path) as draft:
+            torch.save(checkpoint, draft)
+
+    def restore(self, path: Path, network: Network, optimizer: torch.optim.Optimizer) -> None:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        self.history, self.best_state = checkpoint["history"], checkpoint["best"]
+        network.load_learned_state(checkpoint["network"])
+        optimizer.load_state_dict(checkpoint["optimizer"])
+
+    def _merit(self, row: dict[str, Any]) -> tuple[float, float]:
+        scores = row["valid"]
+        return scores["ua"] if self.select_by == "ua" else 0.0, -scores["log_loss"]

@@ -1,0 +1,128 @@
+"""A run's output folder: whose it is, and which folds it has finished."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ser_plugins.corpora import Fold
+from ser_plugins.errors import SettingsError
+from ser_plugins.evaluation.outputs import METRICS, PREDICTIONS
+from ser_plugins.evaluation.predictions import Predictions
+from ser_plugins.storage import read_json, write_json
+
+FORMAT = 1
+RECORD = "run.json"
+OUTPUTS = (METRICS, PREDICTIONS, "model", "hyperparams.yaml", "log.txt", "folds", "checkpoints")
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    """`valid` comes from the model that had not seen those speakers, before any refit."""
+
+    epochs: int
+    history: list[dict[str, Any]]
+    valid: Predictions
+    test: Predictions
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.model = path / "model"
+        self.predictions = path / PREDICTIONS
+        self.metrics = path / METRICS
+        self.hyperparams = path / "hyperparams.yaml"
+        self.checkpoints = path / "checkpoints"
+
+    def identity(self) -> dict[str, Any] | None:
+        """Everything that the run's result depends on, if the folder holds a run."""
+        if not (self.path / RECORD).is_file():
+            return None
+        try:
+            record = read_json(self.path / RECORD)
+            version, identity = record["format"], record["identity"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise SettingsError(f"{self.path / RECORD} is not the record of a run") from error
+        if version > FORMAT:
+            raise SettingsError(f"{self.path} was written by a newer ser-plugins: upgrade it")
+        return identity
+
+    def check(self, identity: dict[str, Any], overwrite: bool) -> None:
+        """Refuse a folder that holds someone's files, or a run that differs in these entries."""
+        if self.path.exists() and not self.path.is_dir():
+            raise SettingsError(f"the output folder {self.path} is a file")
+        earlier = self.identity()
+        if earlier is None:
+            if taken := [name for name in OUTPUTS if (self.path / name).exists()]:
+                raise SettingsError(
+                    f"{self.path} is not a run, yet holds {taken[0]}: give another --output_folder"
+                )
+        elif not overwrite and (changed := [k for k in identity if earlier.get(k) != identity[k]]):
+            raise SettingsError(
+                f"{self.path} holds a run with different {', '.join(changed)}: "
+                "give another --output_folder, or --overwrite to replace it"
+            )
+
+    @contextmanager
+    def claim(self, identity: dict[str, Any], overwrite: bool) -> Iterator[None]:
+        """Start or resume a run here, as the folder's only writer."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise SettingsError(f"another run is writing to {self.path}") from None
+        with lock:
+            self.check(identity, overwrite)
+            for leftover in self.path.rglob(".partial-*"):
+                shutil.rmtree(leftover, ignore_errors=True)
+            if overwrite:
+                self._clear()
+            write_json(self.path / RECORD, {"format": FORMAT, "identity": identity})
+            yield
+
+    @contextmanager
+    def logging(self) -> Iterator[None]:
+        """Copy the package's log to log.txt."""
+        handler = logging.FileHandler(self.path / "log.txt", encoding="utf-8")
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        logging.getLogger("ser_plugins").addHandler(handler)
+        try:
+            yield
+        finally:
+            logging.getLogger("ser_plugins").removeHandler(handler)
+            handler.close()
+
+    def read_fold(self, number: int, fold: Fold) -> FoldResult | None:
+        """A finished fold's result. The clips are those of `fold`, which may have moved since."""
+        if not self._fold_file(number).exists():
+            return None
+        data = read_json(self._fold_file(number))
+        valid = Predictions.from_data(data["valid"], fold.valid)
+        test = Predictions.from_data(data["test"], fold.test)
+        return FoldResult(data["epochs"], data["history"], valid, test)
+
+    def write_fold(self, number: int, result: FoldResult) -> None:
+        tables = {"valid": result.valid.to_data(), "test": result.test.to_data()}
+        write_json(self._fold_file(number), vars(result) | tables)
+
+    def drop_checkpoints(self, pattern: str = "*") -> None:
+        for path in self.checkpoints.glob(f"{pattern}.ckpt"):
+            path.unlink()
+        with suppress(OSError):
+            self.checkpoints.rmdir()
+
+    def _fold_file(self, number: int) -> Path:
+        return self.path / "folds" / f"{number}.json"
+
+    def _clear(self) -> None:
+        for path in (self.path / name for name in OUTPUTS):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)

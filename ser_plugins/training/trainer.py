@@ -1,0 +1,87 @@
+"""Fitting a network to each fold, and to all the data at the end."""
+
+import logging
+import math
+import statistics
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from speechbrain.utils.distributed import infer_device
+
+from ser_plugins.corpora import Clip, Dataset, Fold
+from ser_plugins.errors import SettingsError
+from ser_plugins.levels.weights import weights_digest
+from ser_plugins.model import Network
+from ser_plugins.training.brain import EmotionBrain
+from ser_plugins.training.cache import FeatureCache
+from ser_plugins.training.hparams import Hparams
+from ser_plugins.training.run_folder import FoldResult, RunFolder
+
+logger = logging.getLogger(__name__)
+
+
+class NetworkTrainer:
+    """Every fit starts from a copy of one seeded network, and all share its feature cache."""
+
+    def __init__(self, hparams: Hparams, dataset: Dataset, folder: RunFolder) -> None:
+        self.settings, self.dataset, self.folder = hparams.settings, dataset, folder
+        self.device = _choose_device(self.settings.device, self.settings.precision)
+        torch.manual_seed(self.settings.seed)
+        self.network: Network = hparams.call("model", labels=dataset.labels).to(self.device)
+        self.opt_class = hparams.build("opt_class")
+        self.tested: Network | None = None
+        if self.settings.epochs == 0 and not self.network.starts_fitted:
+            raise SettingsError("--epochs 0 would leave this model untrained: it has no probe")
+
+    def identity(self) -> dict[str, Any]:
+        """What the hparams cannot show: a checkpoint may change while its name stays."""
+        return {"starting weights": weights_digest(self.network)}
+
+    @cached_property
+    def cache(self) -> FeatureCache:
+        cache = FeatureCache(self.network)
+        cache.fill(self.dataset.clips, self.device, progress=not self.settings.noprogressbar)
+        return cache
+
+    def run_fold(self, number: int, fold: Fold) -> FoldResult:
+        """Choose the epoch count on the validation speakers; only then meet the test speakers."""
+        self.folder.drop_checkpoints(f"{number - 1}-*")
+        brain = self._fit(f"{number}-select", fold.train, fold.valid, self.settings.epochs)
+        epochs, history = brain.progress.best_epoch, brain.progress.history
+        valid = brain.predict(fold.valid)
+        if self.settings.refit:
+            logger.info("  refitting with the validation speakers, for %d epochs", epochs)
+            brain = self._fit(f"{number}-refit", [*fold.train, *fold.valid], [], epochs)
+        self.tested = brain.network
+        return FoldResult(epochs, history, valid, brain.predict(fold.test))
+
+    def final_model(self, folds: Sequence[Fold], results: Sequence[FoldResult]) -> Network:
+        """The tested model after one split; after several, a fit to every speaker."""
+        if len(folds) > 1:
+            epochs = math.ceil(statistics.median(result.epochs for result in results))
+            logger.info("Fitting the final model to all speakers, for %d epochs", epochs)
+            return self._fit("final", self.dataset.clips, [], epochs).network
+        if self.tested is None:  # a resumed run: its checkpoints hold the model
+            self.run_fold(1, folds[0])
+        assert self.tested is not None
+        return self.tested
+
+    def _fit(
+        self, name: str, train: Sequence[Clip], valid: Sequence[Clip], epochs: int
+    ) -> EmotionBrain:
+        checkpoint = self.folder.checkpoints / f"{name}.ckpt"
+        settings = self.settings.model_copy(update={"device": self.device})
+        brain = EmotionBrain(self.network.clone(), self.opt_class, self.cache, settings, checkpoint)
+        brain.learn(train, valid, epochs)
+        return brain
+
+
+def _choose_device(device: str | None, precision: str) -> str:
+    device = device or infer_device()
+    if device != "cpu" and (torch.device(device).index or 0) >= torch.cuda.device_count():
+        raise SettingsError(f"--device {device}: this machine has no such CUDA device")
+    if device == "cpu" and precision == "fp16":
+        raise SettingsError("--precision fp16 needs a CUDA device")
+    return device
