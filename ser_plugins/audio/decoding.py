@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 import av
 import numpy as np
 
 from ser_plugins.audio.files import check_file
-from ser_plugins.audio.samples import check_limits, join, resample, to_mono
+from ser_plugins.audio.samples import MAX_HOURS, check_limits, join, resample, to_mono
 from ser_plugins.errors import AudioError
 
 _OPTIONS = {
@@ -20,6 +20,9 @@ _OPTIONS = {
     "protocol_whitelist": "file",
     "max_probe_packets": "1",
 }
+_UNREADABLE = "is not audio in a supported format, or is damaged"
+_STATES_ITS_LENGTH = ("aiff", "au", "flac", "nistsphere", "wav")
+_ROUNDING = 0.05  # Seconds by which the stated length may pass the decoded one.
 _WARM_UP = 1.0  # Seconds decoded before a stretch, for a lossy codec to settle.
 _END_TOLERANCE = 0.5  # Seconds by which a rounded `end` may pass the end of the recording.
 
@@ -58,12 +61,12 @@ def _sound_track(path: str | Path) -> Iterator[av.AudioStream]:
                 raise AudioError("has no sound track")
             track = container.streams.audio[0]
             if track.codec_context is None or not track.rate:
-                raise AudioError("is not audio in a supported format, or is damaged")
+                raise AudioError(_UNREADABLE)
             seconds = (container.duration or 0) / av.time_base
             check_limits(track.rate, track.channels, seconds * track.rate)
             yield track
     except av.FFmpegError as error:
-        raise AudioError(f"{path}: is not audio in a supported format, or is damaged") from error
+        raise AudioError(f"{path}: {_UNREADABLE}") from error
     except OSError as error:
         raise AudioError(f"{path}: {error.strerror}") from error
     except AudioError as fault:
@@ -75,7 +78,7 @@ def _stretch(track: av.AudioStream, start: float, end: float) -> Iterator[tuple[
     if not 0 <= start < end:
         raise AudioError(f"there is no stretch from {start:g} s to {end:g} s")
     reached = 0.0
-    for time, frame in _frames(track, start - _WARM_UP):
+    for time, frame in _frames(track, min(start, MAX_HOURS * 3600) - _WARM_UP):
         reached = time + frame.samples / frame.rate
         check_limits(frame.rate, frame.layout.nb_channels, reached * frame.rate)
         if reached > start:
@@ -83,6 +86,10 @@ def _stretch(track: av.AudioStream, start: float, end: float) -> Iterator[tuple[
             yield frame.rate, to_mono(_channels(frame))[max(first, 0) : max(last, 0)]
         if reached >= end:
             return
+    if track.container.format.name in _STATES_ITS_LENGTH and track.duration and track.time_base:
+        stated = float(track.duration * track.time_base)
+        if start < reached < stated - _ROUNDING:
+            raise AudioError(f"is cut off: it holds {reached:.2f} of {stated:.2f} s")
     if reached <= start:
         raise AudioError(f"ends before the start at {start:g} s" if start else "holds no samples")
     if reached + _END_TOLERANCE < end < math.inf:
@@ -97,11 +104,21 @@ def _frames(track: av.AudioStream, earliest: float) -> Iterator[tuple[float, av.
     time = None if earliest > 0 else 0.0
     if time is None:
         container.seek(origin + int(earliest / track.time_base), stream=track)
-    for frame in container.decode(track):
+    for frame in chain.from_iterable(map(_decode, container.demux(track))):
         if time is None:
             time = float(((frame.pts or 0) - origin) * track.time_base)
         yield time, frame
         time += frame.samples / frame.rate
+
+
+def _decode(packet: av.Packet) -> list[av.AudioFrame]:
+    try:
+        return packet.decode()
+    except av.InvalidDataError:
+        # MP3 files often hold tags or padding between their frames, which players skip.
+        if packet.stream.codec_context.name.startswith(("mp2", "mp3")):
+            return []
+        raise
 
 
 def _channels(frame: av.AudioFrame) -> np.ndarray:
