@@ -8,6 +8,7 @@ from ser_plugins.corpora.esd import ESD
 from ser_plugins.corpora.folders import LabelFolders
 from ser_plugins.corpora.folds import Protocol, make_folds
 from ser_plugins.corpora.iemocap import IEMOCAP
+from ser_plugins.corpora.inspection import Inspection, inspect_dataset, print_inspection
 from ser_plugins.corpora.loading import load_dataset
 from ser_plugins.corpora.meld import MELD
 from ser_plugins.corpora.options import DataOptions
@@ -32,10 +33,13 @@ __all__ = [
     "EmoDB",
     "Fault",
     "Fold",
+    "Inspection",
     "LabelFolders",
     "LeftOut",
     "NamedFiles",
     "Protocol",
+    "inspect_dataset",
     "load_dataset",
     "make_folds",
+    "print_inspection",
 ]

@@ -8,7 +8,8 @@ import numpy as np
 
 from ser_plugins.audio import SAMPLE_RATE, has_speech, stream_audio
 from ser_plugins.audio.samples import join
-from ser_plugins.corpora.records import Clip, Entry, Fault, LeftOut
+from ser_plugins.corpora.records import SECOND_COPY, Clip, Entry, Fault, LeftOut
+from ser_plugins.corpora.vocabulary import caseless
 from ser_plugins.errors import AudioError
 
 MAX_CLIP_SECONDS = 600
@@ -24,6 +25,25 @@ class Findings:
     faults: list[Fault] = field(default_factory=list)
     speechless: set[str] = field(default_factory=set)  # Digests, as is the next.
     clipped: set[str] = field(default_factory=set)
+
+    def forgive_faults(self) -> None:
+        self.left_out += [LeftOut(fault.path, fault.reason) for fault in self.faults]
+        self.faults = []
+
+    def add(self, other: "Findings", keep_own_copies: bool) -> None:
+        """Take in another source's findings, its clips in a fixed order and each only once."""
+        self.left_out += other.left_out
+        self.faults += other.faults
+        self.speechless |= other.speechless
+        self.clipped |= other.clipped
+        seen = set(map(_content, self.clips))
+        for clip in sorted(other.clips, key=_order):
+            if _content(clip) in seen:
+                self.left_out.append(LeftOut(clip.path, SECOND_COPY))
+                continue
+            self.clips.append(clip)
+            if not keep_own_copies:
+                seen.add(_content(clip))
 
 
 def check(entries: Iterable[Entry]) -> Findings:
@@ -67,3 +87,11 @@ def _read(clip: Clip) -> np.ndarray:
                 "list its stretches in a manifest, with start and end"
             )
     return join(blocks)
+
+
+def _content(clip: Clip) -> tuple[str | None, ...]:
+    return clip.digest, caseless(clip.label), caseless(clip.speaker or ""), clip.split
+
+
+def _order(clip: Clip) -> tuple[str, float, str]:
+    return str(clip.path), clip.start or 0.0, repr((_content(clip), clip.end, clip.gender))

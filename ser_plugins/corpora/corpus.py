@@ -9,7 +9,7 @@ from typing import ClassVar
 from ser_plugins.audio import find_audio
 from ser_plugins.audio.files import SUFFIXES
 from ser_plugins.corpora.download import Archive, download
-from ser_plugins.corpora.records import Entry, LeftOut
+from ser_plugins.corpora.records import SECOND_COPY, Entry, LeftOut
 from ser_plugins.errors import DataError
 from ser_plugins.plugins import Plugin
 
@@ -63,7 +63,7 @@ class NamedFiles(Corpus):
             if name is None:
                 yield LeftOut(path, f"not named like a clip of {self.name}")
             elif (take := repr(name.groups()).lower()) in takes:
-                yield LeftOut(path, "a second copy")
+                yield LeftOut(path, SECOND_COPY)
             else:
                 takes.add(take)
                 yield self.entry(path, name)

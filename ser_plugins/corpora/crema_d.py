@@ -8,7 +8,7 @@ from pathlib import Path
 from ser_plugins.corpora.corpus import NamedFiles, find_above
 from ser_plugins.corpora.records import Clip, Entry, Gender
 from ser_plugins.corpora.sheets import read_sheet
-from ser_plugins.corpora.vocabulary import GENDERS, standard_label
+from ser_plugins.corpora.vocabulary import gender_of, standard_label
 
 
 class CremaD(NamedFiles):
@@ -32,4 +32,4 @@ class CremaD(NamedFiles):
 def _genders(clip: Path) -> dict[str, Gender | None]:
     table = find_above(clip, "VideoDemographics.csv")
     rows = read_sheet(table, {"actor": ["ActorID"], "sex": ["Sex"]}) if table else []
-    return {row.cells["actor"]: GENDERS.get(row.cells["sex"].lower()) for row in rows}
+    return {row.cells["actor"]: gender_of(row.cells["sex"]) for row in rows}

@@ -10,7 +10,7 @@ import numpy as np
 from ser_plugins.audio import SAMPLE_RATE
 from ser_plugins.corpora.corpus import NamedFiles
 from ser_plugins.corpora.records import Clip
-from ser_plugins.corpora.vocabulary import GENDERS
+from ser_plugins.corpora.vocabulary import gender_of
 from ser_plugins.storage import atomic, cache_folder
 
 
@@ -41,7 +41,7 @@ class Demo(NamedFiles):
 
     def entry(self, path: Path, name: re.Match[str]) -> Clip:
         speaker = name["speaker"].lower()
-        return Clip(path, name["emotion"].lower(), speaker, GENDERS[speaker[0]])
+        return Clip(path, name["emotion"].lower(), speaker, gender_of(speaker[0]))
 
     def fetch(self) -> Path:
         from filelock import FileLock

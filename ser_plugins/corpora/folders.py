@@ -7,10 +7,12 @@ from pathlib import Path
 from ser_plugins.audio import find_audio
 from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.corpora.records import Clip, Entry, LeftOut
-from ser_plugins.corpora.vocabulary import GENDERS, SPLITS
+from ser_plugins.corpora.vocabulary import gender_of, split_of
 from ser_plugins.errors import DataError, SettingsError
 
 _LEVELS = ("label", "speaker", "gender", "split", "*")
+
+_Branch = tuple[str, ...]  # The names of the folders from the top down to a file.
 
 
 class LabelFolders(Corpus):
@@ -27,20 +29,31 @@ class LabelFolders(Corpus):
 
     def read(self, folder: Path) -> Iterator[Entry]:
         parents = {path: path.relative_to(folder).parts[:-1] for path in find_audio(folder)}
+        if not self.levels:
+            parents = _without_nested_copies(parents)
         levels = self.levels or _levels(folder, set(parents.values()) - {()})
         for path, names in parents.items():
             given = dict(zip(levels, (name.strip() for name in names), strict=False))
-            split = SPLITS.get(given.get("split", "").lower())
+            split = split_of(given.get("split", ""))
             if len(names) < len(levels):
                 yield LeftOut(path, "not in a label's folder")
             elif "split" in given and not split:
                 yield LeftOut(path, "not in a train, valid or test folder")
             else:
-                gender = GENDERS.get(given.get("gender", "").lower())
+                gender = gender_of(given.get("gender", ""))
                 yield Clip(path, given["label"], given.get("speaker"), gender, split=split)
 
 
-def _levels(folder: Path, branches: set[tuple[str, ...]]) -> list[str]:
+def _without_nested_copies(parents: dict[Path, _Branch]) -> dict[Path, _Branch]:
+    """See through a folder that only repeats its neighbours, as in `sad/` and `copy/sad/`."""
+    branches = set(parents.values()) - {()}
+    return {
+        path: names[1:] if names[1:] in branches and names[:1] not in branches else names
+        for path, names in parents.items()
+    }
+
+
+def _levels(folder: Path, branches: set[_Branch]) -> list[str]:
     """What each level is, where the names leave no doubt."""
     if not branches:
         raise DataError(
@@ -48,12 +61,13 @@ def _levels(folder: Path, branches: set[tuple[str, ...]]) -> list[str]:
             "or list them in a --manifest"
         )
     tops = {branch[0] for branch in branches}
+    nested = all(branch[1:] for branch in branches)
     if below := {branch[1:] for branch in branches} - {()}:
-        if all(top.lower() in SPLITS for top in tops):
+        if all(map(split_of, tops)):
             return ["split", *_levels(folder, below)]
-        if len(tops) == 1 and all(branch[1:] for branch in branches):
+        if len(tops) == 1 and (nested or len(below) > 1):
             return ["*", *_levels(folder, below)]
-    if all(branch[1:] for branch in branches) or _names_recur(branches):
+    if nested or _names_recur(branches):
         raise DataError(
             f"{folder}: its folders are nested, so say which level is the label, "
             "as in --layout speaker/label, --layout label/speaker or --layout label"
@@ -61,6 +75,6 @@ def _levels(folder: Path, branches: set[tuple[str, ...]]) -> list[str]:
     return ["label"]
 
 
-def _names_recur(branches: set[tuple[str, ...]]) -> bool:
+def _names_recur(branches: set[_Branch]) -> bool:
     second_level = Counter(pair[1] for pair in {branch[:2] for branch in branches} if pair[1:])
     return any(count > 1 for count in second_level.values())

@@ -12,7 +12,6 @@ from ser_plugins.errors import DataError, SettingsError
 Protocol = Literal["holdout", "kfold", "loso"]
 
 _DEFAULT_FOLDS = 5
-_TOO_FEW = "training, validation and test each need their own"
 
 
 def make_folds(
@@ -46,8 +45,8 @@ def make_folds(
     for test in tests:
         rest = _without(groups, test)
         valid = set_aside(rest, chance)
-        parts = (_clips(part) for part in (_without(rest, valid), valid, test))
-        result.append(_fold(dataset, *parts, notes=notes))
+        train = _without(rest, valid)
+        result.append(_fold(dataset, _clips(train), _clips(valid), _clips(test), notes))
     return result
 
 
@@ -84,10 +83,8 @@ def _fold(
     notes, before = list(notes), len(train) + len(valid)
     valid = _unheard(valid, test)
     train = _unheard(train, valid + test)
-    if not (train and valid and test):
-        raise _too_few(dataset, "this split leaves one of them empty")
-    if len({clip.label for clip in train}) < 2:
-        raise _too_few(dataset, "this split leaves training with one label")
+    if not (valid and test and len({clip.label for clip in train}) > 1):
+        raise _too_few(dataset, "too few of them have each label")
     if dropped := before - len(train) - len(valid):
         notes.append(f"Clips left out because their audio is also in a held-out set: {dropped:,}.")
     notes += _absent_classes(dataset, train, valid, test)
@@ -115,7 +112,10 @@ def _absent_classes(
 
 def _too_few(dataset: Dataset, detail: str) -> DataError:
     way_out = ", or split by clip with --ignore_speakers" if _speakers(dataset.clips) else ""
-    return DataError(f"too few {_unit(dataset)}: {_TOO_FEW}, and {detail}. Add more{way_out}")
+    return DataError(
+        f"too few {_unit(dataset)}: training, validation and test each need their own, "
+        f"and {detail}. Add more{way_out}"
+    )
 
 
 def _unit(dataset: Dataset) -> str:

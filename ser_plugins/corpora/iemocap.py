@@ -7,7 +7,7 @@ from types import MappingProxyType
 
 from ser_plugins.corpora.corpus import NamedFiles, find_above
 from ser_plugins.corpora.records import Clip, Entry, Fault, LeftOut
-from ser_plugins.corpora.vocabulary import GENDERS, standard_label
+from ser_plugins.corpora.vocabulary import gender_of, standard_label
 from ser_plugins.errors import DataError
 
 _LABEL_LINE = re.compile(r"^\[[^\]]*\]\t(\S+)\t(\w+)\t", re.MULTILINE)
@@ -49,7 +49,7 @@ class IEMOCAP(NamedFiles):
         if code == "xxx":
             return LeftOut(path, "its raters did not agree")
         speaker = name["session"] + name["sex"]
-        return Clip(path, standard_label(code), speaker, GENDERS[name["sex"].lower()])
+        return Clip(path, standard_label(code), speaker, gender_of(name["sex"]))
 
     def _dialog_codes(self, path: Path, dialog: str) -> dict[str, str]:
         name = f"dialog/EmoEvaluation/{dialog}.txt"

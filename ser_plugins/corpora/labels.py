@@ -8,16 +8,18 @@ from dataclasses import replace
 from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.corpora.options import DataOptions
 from ser_plugins.corpora.records import Clip, Entry, LeftOut
+from ser_plugins.corpora.vocabulary import caseless
 from ser_plugins.errors import SettingsError
 
 
 def check_label_options(options: DataOptions, labels: set[str]) -> None:
     """Refuse a label that the data lacks, which is likely a slip."""
-    merged = [*labels, *options.merge_labels.values()]
+    merges = _merges(options)
+    merged = {merges.get(caseless(label), label) for label in labels}
     for option, known in (("merge_labels", labels), ("labels", merged)):
         for label in getattr(options, option):
-            if labels and _key(label) not in map(_key, known):
-                listed = ", ".join(sorted(labels))
+            if labels and caseless(label) not in map(caseless, known):
+                listed = ", ".join(sorted(known))
                 raise SettingsError(f"--{option}: the data has no {label!r}, only {listed}")
 
 
@@ -25,17 +27,17 @@ def choose_labels(
     entries: Iterable[Entry], corpus: Corpus, options: DataOptions
 ) -> Iterator[Entry]:
     """Apply the corpus's standard classes, bar the labels that the user names, then the user's."""
-    merges = {_key(old): new for old, new in options.merge_labels.items()}
-    chosen = set(map(_key, options.labels))
-    named = chosen | merges.keys() | set(map(_key, merges.values()))
+    merges = _merges(options)
+    chosen = set(map(caseless, options.labels))
+    named = chosen | merges.keys() | set(map(caseless, merges.values()))
     standard_merges = {old: new for old, new in corpus.standard_merges.items() if old not in named}
     if not chosen and corpus.standard_labels:
         chosen = {*corpus.standard_labels, *named}
     for entry in entries:
         if isinstance(entry, Clip):
             label = standard_merges.get(entry.label, entry.label)
-            label = merges.get(_key(label), label)
-            if chosen and _key(label) not in chosen:
+            label = merges.get(caseless(label), label)
+            if chosen and caseless(label) not in chosen:
                 entry = LeftOut(entry.path, f"the label {label} is not chosen")
             else:
                 entry = replace(entry, label=label)
@@ -52,11 +54,11 @@ def unify_spellings(clips: list[Clip]) -> list[Clip]:
     ]
 
 
+def _merges(options: DataOptions) -> dict[str, str]:
+    return {caseless(old): new for old, new in options.merge_labels.items()}
+
+
 def _commonest(names: Iterable[str]) -> dict[str, str]:
     counts = Counter(names)
-    best = {_key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
-    return {name: unicodedata.normalize("NFC", best[_key(name)]) for name in counts}
-
-
-def _key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    best = {caseless(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
+    return {name: unicodedata.normalize("NFC", best[caseless(name)]) for name in counts}

@@ -10,38 +10,25 @@ from ser_plugins.audio import sample_rate_of
 from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.corpora.records import Clip, Entry, Fault, LeftOut
 from ser_plugins.corpora.sheets import Row, read_sheet
-from ser_plugins.corpora.vocabulary import GENDERS, SPLITS
+from ser_plugins.corpora.vocabulary import caseless, gender_of, plain, split_of
 from ser_plugins.errors import AudioError, DataError
 
-# Letter case, spaces and punctuation in a header do not count.
+# Each column's usual names. Letter case, spaces and punctuation in a header do not count.
 COLUMNS = {
-    "path": (
-        *("path", "file", "file_name", "file_path", "wav", "wav_file", "wav_path"),
-        *("audio", "audio_file", "audio_path", "audio_file_path"),
-    ),
-    "label": (
-        "label",
-        "labels",
-        "emotion",
-        "emotions",
-        "emo",
-        "emotion_label",
-        "class",
-        "category",
-    ),
-    "speaker": (
-        *("speaker", "speaker_id", "speaker_name", "spk", "spk_id", "actor", "actor_id"),
-        *("subject", "subject_id", "participant", "participant_id", "client_id"),
-    ),
-    "gender": ("gender", "sex"),
-    "start": ("start", "start_time", "start_s", "start_sec", "begin", "onset", "offset"),
-    "end": ("end", "end_time", "end_s", "end_sec", "stop", "stop_time"),
-    "duration": ("duration",),
-    "split": ("split", "set", "subset", "partition"),
+    "path": "path file filename filepath wav wav_file wav_path "
+    "audio audio_file audio_path audio_filepath",
+    "label": "label labels emotion emotions emo emotion_label class category",
+    "speaker": "speaker speaker_id speaker_name spk spk_id actor actor_id subject subject_id "
+    "participant participant_id client_id",
+    "gender": "gender sex",
+    "start": "start start_time start_s start_sec begin onset offset",
+    "end": "end end_time end_s end_sec stop stop_time",
+    "duration": "duration",
+    "split": "split set subset partition",
 }
-_NO_VALUE = {"", "-", "n/a", "#n/a", "nan", "null"}
+_NO_VALUE = {"", "n/a", "#n/a", "nan", "null"}
 _DATA_ROOT = re.compile(r"^(\{data_(root|folder)\}|\$data_(root|folder))/")  # SpeechBrain's.
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*s?", re.IGNORECASE)
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*s?")
 
 
 class Manifest(Corpus):
@@ -56,14 +43,7 @@ class Manifest(Corpus):
         return self.file.parent
 
     def read(self, folder: Path) -> Iterator[Entry]:
-        chosen = {name.casefold() for name in self.columns.values()}
-        columns = {
-            column: [self.columns[column]] if column in self.columns else names
-            for column, usual in COLUMNS.items()
-            if (names := [name for name in usual if name not in chosen]) or column in self.columns
-        }
-        optional = COLUMNS.keys() - {"path", "label", *self.columns}
-        rows = read_sheet(self.file, columns, optional)
+        rows = self._rows()
         is_split = any(row.cells.get("split") for row in rows)
         for row in rows:
             path = self.file
@@ -75,6 +55,22 @@ class Manifest(Corpus):
             except (AudioError, DataError) as fault:
                 yield Fault(path, str(fault), row.origin)
 
+    def _rows(self) -> list[Row]:
+        optional = COLUMNS.keys() - {"path", "label", *self.columns}
+        rows = read_sheet(self.file, {column: self._names(column) for column in COLUMNS}, optional)
+        found = rows[0].cells if rows else {}
+        if "start" in found and "end" not in found and "duration" not in found:
+            raise DataError(f"{self.file}: has a start but no end: give --columns end=NAME")
+        if "end" in found and "start" not in found:
+            raise DataError(f"{self.file}: has an end but no start: give --columns start=NAME")
+        return rows
+
+    def _names(self, column: str) -> list[str]:
+        if column in self.columns:
+            return [self.columns[column]]
+        taken = set(map(plain, self.columns.values()))
+        return [name for name in COLUMNS[column].split() if plain(name) not in taken]
+
 
 def _is_value(text: str) -> bool:
     return text.lower() not in _NO_VALUE
@@ -82,19 +78,17 @@ def _is_value(text: str) -> bool:
 
 def _entry(path: Path, row: Row, is_split: bool) -> Entry:
     cells = row.cells
-    if row.overflows:
-        raise DataError("has more cells than the header: quote any value that holds the separator")
-    if any("\n" in text for text in cells.values()):
-        raise DataError("a value runs over several lines: is a quote left open?")
+    if row.flaw:
+        raise DataError(row.flaw)
     if "label" not in cells:
         return LeftOut(path, "no label")
-    split = SPLITS.get(cells.get("split", "").lower())
+    split = split_of(cells.get("split", ""))
     if is_split and not split:
         raise DataError(f"the split {cells.get('split', '')!r} is not train, valid or test")
     start, end = _seconds(cells, "start"), _seconds(cells, "end")
     if start is not None and end is None and (duration := _seconds(cells, "duration")):
         end = start + duration
-    gender = GENDERS.get(cells.get("gender", "").lower())
+    gender = gender_of(cells.get("gender", ""))
     return Clip(
         path, cells["label"], cells.get("speaker"), gender, start, end, split, origin=row.origin
     )
@@ -113,7 +107,7 @@ def _locate(text: str | None, folder: Path) -> Path:
 def _seconds(cells: Mapping[str, str], column: str) -> float | None:
     if column not in cells:
         return None
-    time = _TIME.fullmatch(cells[column].replace(",", "."))
+    time = _TIME.fullmatch(caseless(cells[column]).replace(",", "."))
     if time is None:
         raise DataError(f"the {column} {cells[column]!r} is not a time such as 75.5 or 1:15.5")
     hours, minutes, seconds = (float(part or 0) for part in time.groups())

@@ -7,7 +7,7 @@ from pathlib import Path
 from ser_plugins.corpora.corpus import NamedFiles, find_above
 from ser_plugins.corpora.records import Clip, Entry, Fault, LeftOut
 from ser_plugins.corpora.sheets import read_sheet
-from ser_plugins.corpora.vocabulary import SPLITS, standard_label
+from ser_plugins.corpora.vocabulary import split_of, standard_label
 from ser_plugins.errors import DataError
 
 _SPLITS = {
@@ -37,7 +37,7 @@ class MELD(NamedFiles):
         row = self._rows(path, f"{split}_sent_emo.csv").pop(path.stem, None)
         if row is None:
             return LeftOut(path, "no label")
-        return Clip(path, standard_label(row["Emotion"]), row["Speaker"], split=SPLITS[split])
+        return Clip(path, standard_label(row["Emotion"]), row["Speaker"], split=split_of(split))
 
     def _rows(self, path: Path, name: str) -> dict[str, dict[str, str]]:
         table = find_above(path, name)

@@ -61,40 +61,38 @@ class DataOptions(BaseModel):
     corpus: _Corpora = Field(
         default=(),
         description="emodb, ravdess, iemocap, crema_d, savee, tess, esd, meld, folders or demo; "
-        "several with commas. Without a folder, emodb and ravdess are downloaded.",
+        "several with commas (without a folder, emodb and ravdess are downloaded)",
     )
     data_folder: Annotated[tuple[Path, ...], BeforeValidator(_paths)] = Field(
         default=(),
-        description="A known corpus, or one folder per label; repeat it for several. "
-        "With a manifest, the folder that its paths start from.",
+        description="a known corpus, or one folder per label; repeat it for several "
+        "(with a manifest, the folder that its paths start from)",
     )
     manifest: Annotated[Path | None, BeforeValidator(_path)] = Field(
         default=None,
-        description="A CSV, TSV, xlsx, JSON Lines or SpeechBrain JSON file with path and label, "
-        "and optionally speaker, gender, start, end and split.",
+        description="a CSV, TSV, xlsx, JSON Lines or SpeechBrain JSON file with path and label, "
+        "and optionally speaker, gender, start, end and split",
     )
     columns: _Pairs = Field(
-        default={}, description="The manifest's own column names, as in label=mood,speaker=caller."
+        default={}, description="the manifest's own column names, as in label=mood,speaker=caller"
     )
     layout: str | None = Field(
-        default=None, description="What each level of nested folders is, as in speaker/label."
+        default=None, description="what each level of nested folders is, as in speaker/label"
     )
     labels: Annotated[tuple[str, ...], BeforeValidator(_words)] = Field(
-        default=(), description="Keep only these labels, after merging, as in angry,happy,sad."
+        default=(), description="keep only these labels, after merging, as in angry,happy,sad"
     )
     merge_labels: _Pairs = Field(
-        default={}, description="Rename or merge labels, as in calm=neutral,bored=neutral."
+        default={}, description="rename or merge labels, as in calm=neutral,bored=neutral"
     )
-    improvised_only: bool = Field(
-        default=False, description="Leave out IEMOCAP's scripted dialogs."
-    )
+    improvised_only: bool = Field(default=False, description="leave out IEMOCAP's scripted dialogs")
     ignore_speakers: bool = Field(
         default=False,
-        description="Split by clip, for data with too few speakers. "
-        "The score is then not speaker-independent.",
+        description="split by clip, for data with too few speakers "
+        "(the score is then not speaker-independent)",
     )
     skip_bad_files: bool = Field(
-        default=False, description="Leave out unreadable files and rows, instead of stopping."
+        default=False, description="leave out unreadable files and rows, instead of stopping"
     )
 
     @field_validator("columns")

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 Gender = Literal["female", "male"]
 
+SECOND_COPY = "a second copy"
+
 
 @dataclass(frozen=True, slots=True)
 class Clip:

@@ -4,16 +4,19 @@ import csv
 import json
 import re
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ser_plugins.audio.files import SUFFIXES
 from ser_plugins.corpora.vocabulary import plain
 from ser_plugins.errors import DataError
 
 _HEADER_WITHIN = 30  # Rows.
+_SWALLOWED_ROW = re.compile(rf"[\r\n].*({'|'.join(map(re.escape, SUFFIXES))})\b", re.IGNORECASE)
 
 Columns = Mapping[str, Sequence[str]]  # The names that each column goes by, its own name first.
 _Lines = Iterator[tuple[str, list[str]]]  # Where each line is, and its cells.
@@ -22,7 +25,7 @@ _Lines = Iterator[tuple[str, list[str]]]  # Where each line is, and its cells.
 class Row(NamedTuple):
     origin: str
     cells: dict[str, str]
-    overflows: bool  # It has values beyond the header's last column.
+    flaw: str | None  # Why its cells cannot be trusted.
 
 
 def read_sheet(path: Path, columns: Columns, optional: Collection[str] = ()) -> list[Row]:
@@ -37,8 +40,10 @@ def read_sheet(path: Path, columns: Columns, optional: Collection[str] = ()) -> 
                 nearest = min(nearest, header, key=lambda h: _distance(h, columns))
     except UnicodeDecodeError:
         raise DataError(f"{path}: is not UTF-8 text: save it as CSV UTF-8, or as xlsx") from None
+    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:  # From openpyxl.
+        raise DataError(f"{path}: is not an xlsx workbook, is damaged or has a password") from error
     except OSError as error:
-        raise DataError(f"{path}: {error.strerror}") from error
+        raise DataError(f"{path}: {error.strerror or error}") from error
     if not any(nearest):
         raise DataError(f"{path}: the file is empty")
     column = _missing(nearest, columns, required)[0]
@@ -51,7 +56,7 @@ def read_sheet(path: Path, columns: Columns, optional: Collection[str] = ()) -> 
 def _matches(header: list[str], names: Sequence[str]) -> list[int]:
     """Where a column's own name stands in the header, or else its synonyms."""
     keys = [plain(cell) for cell in header]
-    wanted = {plain(names[0])} if plain(names[0]) in keys else set(map(plain, names))
+    wanted = set(map(plain, names[:1])) & set(keys) or set(map(plain, names))
     return [position for position, key in enumerate(keys) if key in wanted]
 
 
@@ -84,7 +89,15 @@ def _rows(lines: _Lines, header: list[str], positions: dict[str, int]) -> Iterat
         if any(cells) and cells != header:
             padded = cells + [""] * len(header)
             named = {column: padded[position] for column, position in positions.items()}
-            yield Row(origin, named, overflows=any(cells[len(header) :]))
+            yield Row(origin, named, _flaw(cells, header))
+
+
+def _flaw(cells: list[str], header: list[str]) -> str | None:
+    if any(map(_SWALLOWED_ROW.search, cells)):
+        return "a value runs on into the next rows: is a quote left open?"
+    if any(cells[len(header) :]):
+        return "has more cells than the header: quote any value that holds the separator"
+    return None
 
 
 def _readings(path: Path) -> Iterator[_Lines]:
@@ -121,11 +134,7 @@ def _csv_lines(path: Path, separator: str) -> _Lines:
 def _worksheets(path: Path) -> Iterator[_Lines]:
     import openpyxl
 
-    try:
-        workbook = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError):
-        raise DataError(f"{path}: is not an xlsx workbook, or has a password") from None
-    with closing(workbook):
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
         for sheet in workbook.worksheets:
             sheet.reset_dimensions()  # Some programs state them wrongly.
             rows = enumerate(sheet.iter_rows(values_only=True), start=1)

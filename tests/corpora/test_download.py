@@ -1,0 +1,54 @@
+import hashlib
+import shutil
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+from ser_plugins.corpora import EmoDB
+from ser_plugins.corpora.download import Archive
+from ser_plugins.errors import DataError
+from tests.corpora.trees import load, plant
+
+
+@pytest.fixture
+def published(tmp_path, monkeypatch):
+    """A small EmoDB on a loopback server, and an empty cache."""
+    plant(tmp_path / "content", "emodb/wav/03a01Wa.wav", "emodb/wav/08a01Na.wav")
+    shutil.make_archive(tmp_path / "emodb", "zip", tmp_path / "content")
+    zipped = tmp_path / "emodb.zip"
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        checksum = f"md5:{hashlib.md5(zipped.read_bytes()).hexdigest()}"
+        url = f"http://127.0.0.1:{server.server_port}/emodb.zip"
+        monkeypatch.setattr(EmoDB, "archive", Archive(url, checksum))
+        monkeypatch.setenv("SER_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield zipped
+        server.shutdown()
+
+
+def test_a_corpus_is_downloaded_once(published):
+    dataset = load(corpus="emodb")
+    assert dataset.labels == ["angry", "neutral"]
+    published.unlink()
+    assert load(corpus="emodb") == dataset
+
+
+def test_a_failed_download_leaves_nothing_in_the_way(published):
+    content = published.read_bytes()
+    published.write_bytes(content[:-1])
+    with pytest.raises(DataError, match="fails its checksum"):
+        load(corpus="emodb")
+    published.unlink()
+    with pytest.raises(DataError, match=r"cannot download emodb.*--data_folder"):
+        load(corpus="emodb")
+    published.write_bytes(content)
+    assert len(load(corpus="emodb").clips) == 2
+
+
+def test_a_licensed_corpus_asks_for_a_folder():
+    with pytest.raises(DataError, match="iemocap cannot be downloaded"):
+        load(corpus="iemocap")
