@@ -1,11 +1,13 @@
 """`ser`: parses, calls, prints. Each command imports what it needs, so that help is instant."""
 
+import io
 import logging
 import sys
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -41,11 +43,12 @@ def train(context: typer.Context) -> None:
 
     source, *words = context.args or ["--help"]
     if "--help" in (source, *words):
-        print(f"Usage: ser train HPARAMS [--name value]...\n\n  {train.__doc__}\n")
-        print(f"HPARAMS is a YAML file, or one of {', '.join(built_in_hparams())}.")
-        print("Any of its top-level entries is an option too.")
-        _print_options(RunSettings.model_fields)
-        return
+        usage = (
+            "HPARAMS [--name value]...\n\n"
+            "  HPARAMS is a YAML file, whose top-level entries are options too, or one of:\n"
+            f"  {', '.join(built_in_hparams())}"
+        )
+        _exit_with_help(context, usage, RunSettings)
     hparams = Hparams(source, parse_options(words))
 
     from ser_plugins.training import experiment
@@ -58,6 +61,9 @@ def predict(
     paths: Annotated[list[Path], typer.Argument(metavar="FILE_OR_FOLDER...")],
     model: Annotated[str, typer.Option(help="A model folder, or a hub name.")],
     format: Annotated[Format, typer.Option(help="How to print the results.")] = Format.table,
+    members: Annotated[
+        bool, typer.Option("--members", help="With an ensemble, show each member's opinion too.")
+    ] = False,
 ) -> None:
     """Label audio files with an emotion."""
     from ser_plugins.inference.listing import PRINTERS, Labelling, collect_files
@@ -68,17 +74,51 @@ def predict(
     from ser_plugins import EmotionClassifier
 
     classifier = EmotionClassifier.from_hparams(folder)
-    rows = Labelling(classifier.predict, files)
+    if members and not classifier.members:
+        raise SerError(f"--members: {model} is not an ensemble")
+    rows = Labelling(classifier.predict, files, classifier.members if members else ())
     PRINTERS[format](rows, classifier.labels, sys.stdout)
     if rows.failures:
         raise SerError(f"{rows.failures} of {len(files)} files could not be read")
 
 
-def _print_options(fields: Mapping[str, Any]) -> None:
-    print("\nOptions:")
-    width = max(map(len, fields))
-    for name, field in fields.items():
-        print(f"  --{name:{width}}  {field.description}")
+@app.command(**OPEN_ENDED)
+def evaluate(context: typer.Context) -> None:
+    """Score a saved model on labelled data."""
+    from ser_plugins.inference import scoring
+
+    scoring.evaluate(_read_options(context, scoring.EvaluationSettings))
+
+
+@app.command(**OPEN_ENDED)
+def inspect(context: typer.Context) -> None:
+    """Count a corpus's clips, and find its bad files."""
+    from ser_plugins.corpora import DataOptions, inspect_dataset, print_inspection
+
+    inspection = inspect_dataset(_read_options(context, DataOptions))
+    print_inspection(inspection)
+    if inspection.faults or not inspection.dataset.clips:
+        raise SerError("training would not start on this data")
+
+
+def _read_options(context: typer.Context, model: Any) -> Any:
+    from ser_plugins.options import parse_options, refuse_unknown, validate
+
+    if not context.args or "--help" in context.args:
+        _exit_with_help(context, "[--name value]...", model)
+    options = parse_options(context.args)
+    refuse_unknown(options, model.model_fields)
+    return validate(model, options)
+
+
+def _exit_with_help(context: typer.Context, usage: str, model: Any) -> NoReturn:
+    print(f"Usage: {context.command_path} {usage}\n\n  {context.command.help}\n\nOptions:")
+    for name, field in model.model_fields.items():
+        option = f"  --{name} ".ljust(29)
+        print(
+            textwrap.fill(field.description, 100, initial_indent=option, subsequent_indent=" " * 29)
+        )
+    raise typer.Exit
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -86,6 +126,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logger = logging.getLogger("ser_plugins")
     logger.setLevel(logging.INFO)
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names that the terminal cannot show
     try:
         app(arguments, prog_name="ser")
     except (SerError, OSError) as error:

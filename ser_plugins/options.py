@@ -9,11 +9,11 @@ from pydantic import BaseModel, ValidationError
 from ser_plugins.errors import SettingsError
 
 Model = TypeVar("Model", bound=BaseModel)
-Options = dict[str, str | list[str]]
+Options = Mapping[str, str | list[str] | bool]
 
 
 def parse_options(words: Sequence[str]) -> Options:
-    """Values stay text, exactly as typed. A bare flag is "true"; several values make a list."""
+    """Values stay text, exactly as typed. A bare flag is True; several values make a list."""
     given: dict[str, list[str]] = {}
     values = None
     for word in words:
@@ -25,7 +25,7 @@ def parse_options(words: Sequence[str]) -> Options:
             raise SettingsError(f"expected an option such as --data_folder, not {word!r}")
         else:
             values.append(word)
-    return {name: found if found[1:] else (found or ["true"])[0] for name, found in given.items()}
+    return {name: found if found[1:] else next(iter(found), True) for name, found in given.items()}
 
 
 def refuse_unknown(options: Mapping[str, Any], known: Collection[str]) -> None:
@@ -38,12 +38,22 @@ def refuse_unknown(options: Mapping[str, Any], known: Collection[str]) -> None:
 
 def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
     """Build `model` from those of `values` that it knows, with all faults on one line."""
+    for name, field in model.model_fields.items():
+        if values.get(name) is True and field.annotation is not bool:
+            raise SettingsError(f"--{name} needs a value")
     try:
         return model(**{name: values[name] for name in model.model_fields if name in values})
     except ValidationError as error:
-        faults = (
-            (f"--{fault['loc'][0]} {fault['input']}: " if fault["loc"] else "")
-            + fault["msg"].removeprefix("Value error, ")
-            for fault in error.errors()
-        )
-        raise SettingsError("; ".join(faults)) from None
+        raise SettingsError("; ".join(map(_explain, error.errors()))) from None
+
+
+def _explain(fault: Mapping[str, Any]) -> str:
+    reason = fault["msg"].removeprefix("Value error, ")
+    if not fault["loc"]:
+        return reason
+    option = f"--{fault['loc'][0]}"
+    return (
+        f"{option} is needed"
+        if fault["type"] == "missing"
+        else f"{option} {fault['input']}: {reason}"
+    )

@@ -14,7 +14,8 @@ def fit_scale(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> f
     def cross_entropy(log_scale: float) -> float:
         log_probabilities = log_softmax(np.exp(log_scale) * scores.astype(float), axis=1)
         chosen = log_probabilities[np.arange(len(targets)), targets]
-        return -np.average((1 - doubt) * chosen + doubt * log_probabilities.mean(1), 0, weights)
+        smoothed = (1 - doubt) * chosen + doubt * log_probabilities.mean(1)
+        return -float(np.average(smoothed, weights=weights))
 
     return float(np.exp(minimize_scalar(cross_entropy, bounds=(-3, 6), method="bounded").x))
 

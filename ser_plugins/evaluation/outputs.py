@@ -1,5 +1,7 @@
 """predictions.csv and metrics.json, as training and evaluation both write them."""
 
+import logging
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,18 +12,23 @@ from ser_plugins.storage import atomic, write_json
 from ser_plugins.tables import write_csv
 
 PREDICTIONS, METRICS = "predictions.csv", "metrics.json"
+REASONS = 10  # for leaving files out, that the log shows
+
+logger = logging.getLogger(__name__)
 
 
 def describe_data(dataset: Dataset, folds: Sequence[Fold]) -> dict[str, Any]:
     """What a reader needs to judge a score. It names no path and no speaker."""
     notes = [*dataset.notes, *(note for fold in folds for note in fold.notes)]
+    # Without folds it is unknown: a saved model does not list the speakers that it has heard.
+    independent = all(fold.speaker_independent for fold in folds) if folds else None
     return {
         "data": dataset.name,
         "licence": dataset.licence,
         "clips": len(dataset.clips),
         "labels": dataset.labels,
         "synthetic": dataset.synthetic,
-        "speaker_independent": all(fold.speaker_independent for fold in folds),
+        "speaker_independent": independent,
         "notes": list(dict.fromkeys(notes)),
     }
 
@@ -31,6 +38,8 @@ def write_outputs(
 ) -> None:
     _write_predictions(folder / PREDICTIONS, folds)
     left_out = [{"path": str(item.path), "reason": item.reason} for item in dataset.left_out]
+    for reason, count in Counter(item.reason for item in dataset.left_out).most_common(REASONS):
+        logger.warning("Left out, %s: %d (%s lists them)", reason, count, METRICS)
     write_json(folder / METRICS, metrics | {"left_out": left_out})
 
 

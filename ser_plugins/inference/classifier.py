@@ -12,6 +12,7 @@ from speechbrain.utils.fetching import FetchConfig
 from torch import Tensor
 
 from ser_plugins.audio import from_samples, read_audio, stream_audio
+from ser_plugins.ensemble import Ensemble
 from ser_plugins.errors import AudioError
 from ser_plugins.inference.location import locate_model
 from ser_plugins.inference.model_folder import load_model
@@ -72,6 +73,12 @@ class EmotionClassifier(EncoderClassifier):
         return self.mods.embedding_model.recognizer.labels
 
     @property
+    def members(self) -> list[str]:
+        """The names of an ensemble's members. Any other model has none."""
+        recognizer = self.mods.embedding_model.recognizer
+        return list(recognizer.members) if isinstance(recognizer, Ensemble) else []
+
+    @property
     def about(self) -> dict[str, Any]:
         """What the model was trained on, how it scored, and any caveats."""
         return self.hparams.about
@@ -89,7 +96,7 @@ class EmotionClassifier(EncoderClassifier):
         out_prob, _, _, (label,) = self._classify(embedding)
         if label is None:
             return Prediction(None, {})
-        return Prediction(label, dict(zip(self.labels, out_prob[0].exp().tolist(), strict=True)))
+        return Prediction(label, self._by_label(out_prob[0].exp()), self._opinions(embedding))
 
     def classify_file(self, path: str | os.PathLike[str], **_: Any) -> Classification:
         """Like `classify_batch`, for one file of any format and length."""
@@ -119,6 +126,18 @@ class EmotionClassifier(EncoderClassifier):
         if start is not None or end is not None:
             raise AudioError("start and end are for files: slice the samples instead")
         return self.mods.embedding_model.embed([from_samples(audio, sample_rate)])
+
+    def _opinions(self, embedding: Tensor) -> dict[str, Prediction]:
+        if not self.members:
+            return {}
+        opinions = self.mods.embedding_model.recognizer.opinions(embedding.flatten())
+        return {
+            name: Prediction(self.labels[opinion.argmax()], self._by_label(opinion))
+            for name, opinion in zip(self.members, opinions, strict=True)
+        }
+
+    def _by_label(self, probabilities: Tensor) -> dict[str, float]:
+        return dict(zip(self.labels, probabilities.tolist(), strict=True))
 
     def _classify(self, embeddings: Tensor) -> Classification:
         out_prob = self.mods.classifier(embeddings).squeeze(1)

@@ -29,17 +29,30 @@ def collect_files(paths: Sequence[Path]) -> list[Path]:
 class Labelling:
     """Yields a row for each file. A bad file gives an error row, and the rest go on."""
 
-    def __init__(self, predict: Callable[[Path], Prediction], files: Sequence[Path]) -> None:
-        self.predict, self.files = predict, files
+    def __init__(
+        self,
+        predict: Callable[[Path], Prediction],
+        files: Sequence[Path],
+        members: Sequence[str] = (),
+    ) -> None:
+        self.predict, self.files, self.members = predict, files, members
         self.failures = 0
 
     def __iter__(self) -> Iterator[Row]:
         for path in self.files:
             try:
-                yield {"path": str(path), **vars(self.predict(path))}
+                yield {"path": str(path), **self._fields(self.predict(path))}
             except AudioError as error:
                 self.failures += 1
                 yield {"path": str(path), "error": str(error)}
+
+    def _fields(self, prediction: Prediction) -> Row:
+        opinions = {name: _verdict(opinion) for name, opinion in prediction.members.items()}
+        return _verdict(prediction) | ({"members": opinions} if self.members else {})
+
+
+def _verdict(prediction: Prediction) -> Row:
+    return {"label": prediction.label, "scores": prediction.scores}
 
 
 def print_table(rows: Iterable[Row], labels: list[str], stream: TextIO) -> None:
@@ -50,14 +63,26 @@ def print_table(rows: Iterable[Row], labels: list[str], stream: TextIO) -> None:
         elif row["label"] is None:
             line = f"{'no speech':{width}}        {row['path']}"
         else:
-            line = f"{row['label']:{width}}  {row['scores'][row['label']]:4.0%}  {row['path']}"
+            verdicts = [(row["path"], row)]
+            verdicts += [(f"  {name}", opinion) for name, opinion in row.get("members", {}).items()]
+            line = "\n".join(
+                f"{verdict['label']:{width}}  {verdict['scores'][verdict['label']]:4.0%}  {whose}"
+                for whose, verdict in verdicts
+            )
         print(line, file=stream, flush=True)
 
 
-def print_csv(rows: Iterable[Row], labels: list[str], stream: TextIO) -> None:
-    columns = ["path", "label", *(f"p_{label}" for label in labels), "error"]
-    flat = (row | {f"p_{label}": p for label, p in row.get("scores", {}).items()} for row in rows)
-    write_csv(stream, ({name: row.get(name) for name in columns} for row in flat), columns)
+def print_csv(rows: Labelling, labels: list[str], stream: TextIO) -> None:
+    verdict = ["label", *(f"p_{label}" for label in labels)]
+    opinions = [f"{member}.{column}" for member in rows.members for column in verdict]
+    write_csv(stream, map(_flatten, rows), ["path", *verdict, *opinions, "error"])
+
+
+def _flatten(row: Row) -> Row:
+    cells = row | {f"p_{label}": p for label, p in row.get("scores", {}).items()}
+    for member, opinion in row.get("members", {}).items():
+        cells |= {f"{member}.{column}": cell for column, cell in _flatten(opinion).items()}
+    return cells
 
 
 def print_jsonl(rows: Iterable[Row], labels: list[str], stream: TextIO) -> None:
@@ -65,4 +90,8 @@ def print_jsonl(rows: Iterable[Row], labels: list[str], stream: TextIO) -> None:
         print(json.dumps(row), file=stream, flush=True)
 
 
-PRINTERS = {"table": print_table, "csv": print_csv, "jsonl": print_jsonl}
+PRINTERS: dict[str, Callable[[Labelling, list[str], TextIO], None]] = {
+    "table": print_table,
+    "csv": print_csv,
+    "jsonl": print_jsonl,
+}

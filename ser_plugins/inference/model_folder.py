@@ -1,5 +1,6 @@
 """The saved model: a plain-data description, safetensors weights, and a stub for SpeechBrain."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
+import ser_plugins.ensemble
+import ser_plugins.experts
 import ser_plugins.fusion  # noqa: F401  (importing a plugin registers it)
 from ser_plugins.errors import ModelError
 from ser_plugins.inference.location import DESCRIPTION, WEIGHTS
@@ -33,11 +36,15 @@ class SavedModel:
 
 
 def save_model(folder: Path, recognizer: Recognizer, about: dict[str, Any]) -> None:
+    """Any part of the model that has a `caveat`, such as a licence, adds it to the notes."""
+    if caveats := [part.caveat for part in recognizer.modules() if hasattr(part, "caveat")]:
+        about = about | {"notes": list(dict.fromkeys([*about.get("notes", []), *caveats]))}
     description = {"format": FORMAT, "about": about, "model": describe(recognizer)}
     weights = {name: tensor.cpu().contiguous() for name, tensor in recognizer.state_dict().items()}
     with atomic(folder) as draft:
         write_json(draft / DESCRIPTION, description)
         save_file(weights, draft / WEIGHTS)
+        shutil.copymode(draft / DESCRIPTION, draft / WEIGHTS)  # safetensors makes it owner-only
         (draft / STUB).write_text(STUB_TEXT, encoding="utf-8")
 
 
@@ -52,6 +59,8 @@ def load_files(description_file: Path, weights_file: Path) -> SavedModel:
         if description["format"] > FORMAT:
             raise ModelError(f"{description_file} was saved by a newer ser-plugins: upgrade it")
         recognizer = build(description["model"])
+        if not isinstance(recognizer, Recognizer):
+            raise ValueError("its description is not that of a model")
         recognizer.load_state_dict(load_file(weights_file))
         return SavedModel(recognizer.eval(), description["about"])
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:

@@ -59,7 +59,7 @@ class Wav2Vec2(Encoder, Wav2Vec2Lobe):
         return super().settings() | saved | {"source": None}
 
     def hidden_states(self, waveforms: Tensor) -> Tensor:
-        return self.extract_features(waveforms).transpose(0, 1)
+        return Wav2Vec2Lobe.extract_features(self, waveforms).transpose(0, 1)
 
 
 def _shorten(saved: Mapping[str, Any], layers: int | None) -> Any:

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from ser_plugins.corpora import Clip
+from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.metrics import score, summary
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.levels import Encoder
@@ -74,7 +75,10 @@ class EmotionBrain(Brain):
             self.emotions.index_add_(0, batch.clips, output.logits.float().softmax(-1).cpu())
             if output.gender_logits is not None:
                 self.genders.index_add_(0, batch.clips, output.gender_logits.softmax(-1).cpu())
-        return self.network.loss(output, on_device)
+        loss = self.network.loss(output, on_device)
+        if not loss.isfinite():
+            raise SettingsError("the loss is no longer finite: train again with a lower --lr")
+        return loss
 
     def init_optimizers(self) -> None:
         """A pretrained encoder needs far smaller steps than new layers do."""

@@ -15,6 +15,8 @@ from ser_plugins.errors import SettingsError
 from ser_plugins.options import Options, refuse_unknown, validate
 from ser_plugins.training.settings import RunSettings
 
+KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "one value"}
+
 
 class Hparams:
     """An hparams file, by path or built-in name, with command-line options applied.
@@ -91,24 +93,27 @@ class _NamedText(StringIO):
         self.name = str(path)
 
 
-def _convert(name: str, text: str | list[str], default: Any) -> Any:
-    """Read an option as YAML, unless it is text: as YAML, paths like `2024` or `a #b` change."""
-    if isinstance(text, list):
-        return text
-    if text.lower() in ("none", "null"):
+def _convert(name: str, given: str | list[str] | bool, default: Any) -> Any:
+    """Give an option the type of the entry that it replaces."""
+    if isinstance(given, str) and given.lower() in ("none", "null"):
         return None
-    if name in RunSettings.model_fields or isinstance(default, str):
-        return text
-    value = YAML().load(text)
-    expected = next((kind for kind in _KINDS if isinstance(default, kind)), None)
-    if expected is list and not isinstance(value, list):
-        return [value]
-    if expected and not isinstance(value, (int, float) if expected is float else expected):
-        raise SettingsError(f"--{name} takes {_KINDS[expected]}, not {text!r}")
+    if name in RunSettings.model_fields:
+        return given  # checked with the other settings
+    if isinstance(default, list):
+        if isinstance(given, str) and given.startswith("["):
+            return YAML().load(given)
+        items = given if isinstance(given, list) else [given]
+        return [_convert(name, item, next(iter(default), "")) for item in items]
+    kind = _kind_of(default)
+    # Text is never read as YAML, which would alter a path such as `2024` or `a #b`.
+    value = YAML().load(given) if isinstance(given, str) and kind is not str else given
+    if kind and _kind_of(value) not in (kind, int if kind is float else kind):
+        raise SettingsError(f"--{name} takes {KINDS[kind]}")
     return value
 
 
-_KINDS = {bool: "true or false", int: "a whole number", float: "a number", list: "a list"}
+def _kind_of(value: Any) -> type | None:
+    return next((kind for kind in KINDS if isinstance(value, kind)), None)
 
 
 def _plain(node: Any) -> Any:

@@ -30,27 +30,28 @@ def make_loader(
 ) -> DataLoader:
     """Batches of the clips' segments, each with its clip's label."""
     counts = [cache.segment_count(clip) for clip in clips]
-    owners = np.repeat(np.arange(len(clips)), counts)
-    emotions = np.array([labels.index(clip.label) for clip in clips])[owners]
-    weights = balanced_weights(emotions) if settings.balance_classes else np.ones(len(owners))
     speakers = _speaker_numbers(clips)
-    segments = (segment for count in counts for segment in range(count))
-    rows = {
-        str(row): {
-            "clip": clips[owner],
+    rows: list[dict[str, Any]] = [
+        {
+            "clip": clip,
             "segment": segment,
-            "emotions": int(emotions[row]),
-            "genders": GENDERS.index(gender) if (gender := clips[owner].gender) else UNKNOWN,
-            "speakers": speakers[owner],
-            "weights": float(weights[row]),
-            "clips": int(owner),
+            "emotions": labels.index(clip.label),
+            "genders": GENDERS.index(clip.gender) if clip.gender else UNKNOWN,
+            "speakers": speakers[index],
+            "weights": 1.0,
+            "clips": index,
         }
-        for row, (owner, segment) in enumerate(zip(owners, segments, strict=True))
-    }
-    dataset = DynamicItemDataset(rows)
+        for index, clip in enumerate(clips)
+        for segment in range(counts[index])
+    ]
+    if settings.balance_classes:
+        weights = balanced_weights(np.array([row["emotions"] for row in rows]))
+        for row, weight in zip(rows, weights.tolist(), strict=True):
+            row["weights"] = weight
+    dataset = DynamicItemDataset(dict(enumerate(rows)))
     dataset.add_dynamic_item(cache.read, takes=["clip", "segment"], provides="features")
     dataset.set_output_keys(["features", *COLUMNS])
-    durations = [clips[owner].duration / counts[owner] for owner in owners]
+    durations = [row["clip"].duration / counts[row["clips"]] for row in rows]
     sampler = SimilarLengths(durations, settings.batch_size, shuffle)
     return make_dataloader(dataset, batch_sampler=sampler, collate_fn=_collate)
 

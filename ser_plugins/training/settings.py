@@ -10,49 +10,49 @@ from ser_plugins.corpora import DataOptions
 
 class RunSettings(DataOptions):
     output_folder: Path | None = Field(
-        default=None, description="where the run is written (results/<hparams>/<data>-<protocol>)"
+        default=None, description="Where the run is written (results/<hparams>/<data>-<protocol>)."
     )
     overwrite: bool = Field(
-        default=False, description="replace the run that the output folder holds"
+        default=False, description="Replace the run that the output folder holds."
     )
     protocol: Literal["holdout", "kfold", "loso"] = Field(
-        default="holdout", description="holdout, kfold or loso"
+        default="holdout", description="How speakers are split: holdout, kfold or loso."
     )
     folds: int | None = Field(
-        default=None, ge=2, description="with kfold, how many groups of speakers"
+        default=None, ge=2, description="With kfold, how many groups of speakers."
     )
-    split_seed: int = Field(default=0, ge=0, description="seeds the choice of speakers")
-    seed: int = Field(default=0, ge=0, lt=2**32, description="seeds the weights and the batches")
+    split_seed: int = Field(default=0, ge=0, description="Seeds the choice of speakers.")
+    seed: int = Field(default=0, ge=0, lt=2**32, description="Seeds the weights and the batches.")
 
-    epochs: int = Field(default=30, ge=0, description="the most epochs to train")
+    epochs: int = Field(default=30, ge=0, description="The most epochs to train.")
     patience: int = Field(
-        default=5, ge=1, description="stop after this many epochs without improvement"
+        default=5, ge=1, description="Stop after this many epochs without improvement."
     )
     select_by: Literal["ua", "log_loss"] = Field(
-        default="ua", description="the validation figure that picks the epoch: ua or log_loss"
+        default="ua", description="The validation figure that picks the epoch: ua or log_loss."
     )
     refit: bool = Field(
-        default=True, description="train again on training plus validation speakers"
+        default=True, description="Train again on training plus validation speakers."
     )
-    batch_size: int = Field(default=32, ge=1, description="segments in a batch")
+    batch_size: int = Field(default=32, ge=1, description="Segments in a batch.")
     encoder_lr: float | None = Field(
-        default=None, gt=0, description="the learning rate of an encoder that is not frozen (--lr)"
+        default=None, gt=0, description="The learning rate of an encoder that is not frozen (--lr)."
     )
-    balance_classes: bool = Field(default=True, description="give each emotion the same weight")
-    max_grad_norm: float = Field(default=5.0, gt=0, description="clip gradients to this norm")
+    balance_classes: bool = Field(default=True, description="Give each emotion the same weight.")
+    max_grad_norm: float = Field(default=5.0, gt=0, description="Clip gradients to this norm.")
     grad_accumulation_factor: int = Field(
-        default=1, ge=1, description="batches in an optimizer step"
+        default=1, ge=1, description="Batches in an optimizer step."
     )
 
     device: str | None = Field(
         default=None,
         pattern=r"^(cpu|cuda(:\d+)?)$",
-        description="cpu or cuda:N (CUDA when present)",
+        description="cpu or cuda:N. By default, CUDA when present.",
     )
     precision: Literal["fp32", "fp16", "bf16"] = Field(
-        default="fp32", description="fp32, fp16 or bf16"
+        default="fp32", description="fp32, fp16 or bf16."
     )
-    noprogressbar: bool = Field(default=False, description="hide the progress bars")
+    noprogressbar: bool = Field(default=False, description="Hide the progress bars.")
 
 
 # These change where and how a run happens, not what it computes.

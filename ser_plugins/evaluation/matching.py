@@ -1,0 +1,46 @@
+"""Choosing the clips on which a trained model can be scored."""
+
+from collections import Counter
+from dataclasses import replace
+
+from ser_plugins.corpora import Dataset, LeftOut
+from ser_plugins.corpora.vocabulary import caseless, standard_label
+from ser_plugins.errors import DataError
+
+
+def keep_test_clips(dataset: Dataset) -> Dataset:
+    """Of data that comes split, only the test part."""
+    test = [clip for clip in dataset.clips if clip.split == "test"]
+    if len(test) in (0, len(dataset.clips)):
+        return dataset
+    others = [
+        LeftOut(c.path, f"in the {c.split} split") for c in dataset.clips if c.split != "test"
+    ]
+    notes = [*dataset.notes, "Only the data's test split is scored."]
+    return replace(dataset, clips=test, left_out=dataset.left_out + others, notes=notes)
+
+
+def match_labels(dataset: Dataset, labels: list[str]) -> Dataset:
+    """Give each clip the model's spelling of its label, and leave out those that it lacks."""
+    synonyms = {standard_label(caseless(label)): label for label in labels}
+    spellings = {caseless(label): label for label in labels}
+    clips, left_out, unknown = [], list(dataset.left_out), Counter[str]()
+    for clip in dataset.clips:
+        name = caseless(clip.label)
+        if label := spellings.get(name) or synonyms.get(standard_label(name)):
+            clips.append(replace(clip, label=label))
+        else:
+            left_out.append(LeftOut(clip.path, f"the model has no label {clip.label}"))
+            unknown[clip.label] += 1
+    if not clips:
+        raise DataError(
+            f"the model knows {', '.join(labels)}, and the data has {', '.join(dataset.labels)}: "
+            "rename the data's labels with --merge_labels"
+        )
+    notes = list(dataset.notes)
+    if unknown:
+        counts = ", ".join(f"{label} ({count:,})" for label, count in sorted(unknown.items()))
+        notes.append(f"Clips left out because the model lacks their label: {counts}.")
+    if unused := sorted(set(labels) - {clip.label for clip in clips}):
+        notes.append(f"The data has no {', '.join(unused)}: those answers count as mistakes.")
+    return replace(dataset, clips=clips, left_out=left_out, notes=notes)

@@ -1,0 +1,60 @@
+import numpy as np
+import torch
+from sklearn.linear_model import Ridge
+
+from ser_plugins.evaluation.metrics import balanced_weights
+from ser_plugins.fusion import RidgeProbe
+from ser_plugins.fusion import probe as probe_module
+from ser_plugins.fusion.probe import ProbeRows
+
+FEATURES = 40
+
+
+def make_rows(count, signal):
+    torch.manual_seed(0)
+    emotions = torch.multinomial(torch.tensor([3.0, 1, 1]), count, replacement=True)
+    statistics = 5 + 2 * (torch.randn(count, FEATURES) + signal * torch.eye(3, FEATURES)[emotions])
+    weights = torch.tensor(balanced_weights(emotions.numpy())).float()
+    return ProbeRows(statistics, emotions, torch.arange(count) % 4, weights)
+
+
+def fit(rows, penalty=0.3):
+    probe = RidgeProbe(penalty)
+    probe.connect(FEATURES, 3)
+    batches = zip(*(column.split(7) for column in rows), strict=True)
+    probe.fit((ProbeRows(*batch) for batch in batches), len(rows.emotions))
+    return probe
+
+
+def test_it_is_scaled_ridge_and_held_out_scores_are_real_refits():
+    rows = make_rows(60, signal=3)
+    statistics, weights = rows.statistics.numpy(), rows.weights.numpy()
+    features = (statistics - np.average(statistics, 0, weights)) / statistics.std(0)
+    targets = np.eye(3)[rows.emotions] - 1 / 3
+
+    def reference(keep):
+        ridge = Ridge(0.3 * FEATURES, fit_intercept=False)
+        return ridge.fit(features[keep], targets[keep], weights[keep]).predict(features) + 1 / 3
+
+    probe = fit(rows)
+    logits = probe(rows.statistics).numpy()
+    scale = logits.sum(1).mean()
+    np.testing.assert_allclose(logits / scale, reference(slice(None)), atol=1e-3)
+    own = (rows.speakers == 2).numpy()
+    held_out = probe(rows.statistics, rows.speakers).numpy()
+    np.testing.assert_allclose(held_out[own] / scale, reference(~own)[own], atol=1e-3)
+
+
+def test_memorised_noise_earns_no_confidence():
+    rows = make_rows(36, signal=0)
+    logits = fit(rows, penalty=0.001)(rows.statistics)
+    assert torch.equal(logits.argmax(1), rows.emotions)
+    assert logits.softmax(1).max() < 0.5
+
+
+def test_shards_come_close_to_one_fit(monkeypatch):
+    rows = make_rows(1000, signal=2)
+    whole = fit(rows).weight[:-1].flatten()
+    monkeypatch.setattr(probe_module, "SHARD_ROWS", 300)
+    sharded = fit(rows).weight[:-1].flatten()
+    assert 0.97 < torch.cosine_similarity(whole, sharded, dim=0) < 0.9999

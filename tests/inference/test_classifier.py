@@ -1,0 +1,134 @@
+"""A clip's result depends on its speech, and on nothing else."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+import torch
+from speechbrain.inference.classifiers import EncoderClassifier
+from torch.nn.utils.rnn import pad_sequence
+
+from ser_plugins import EmotionClassifier
+from ser_plugins.audio import read_audio
+from ser_plugins.errors import AudioError
+
+RATE = 16_000
+
+
+@pytest.fixture(scope="module")
+def model(run):
+    """The trained model with a loud fusion head, so that every level sways the scores."""
+    model = EmotionClassifier.from_hparams(run.model)
+    network = model.mods.embedding_model.recognizer
+    torch.manual_seed(0)
+    network.emotion.weight.normal_(std=0.05)
+    network.probe.weight *= 0.1
+    return model
+
+
+@pytest.fixture(scope="module")
+def voice(demo):
+    return read_audio(demo.clips[0].path)
+
+
+def scores(model, *audio):
+    return np.array(list(model.predict(*audio).scores.values()))
+
+
+def test_it_has_speechbrains_interface(model, demo, voice):
+    out_prob, score, index, text_lab = model.classify_file(demo.clips[0].path)
+    assert isinstance(model, EncoderClassifier)
+    assert out_prob.shape == (1, 4)
+    assert out_prob.exp().sum() == pytest.approx(1)
+    assert (score, index) == out_prob.max(1)
+    assert text_lab == [model.labels[index]] == [model.predict(voice, RATE).label]
+    assert model.encode_batch(torch.tensor(voice)).shape == (1, 1, 244)
+
+
+def test_a_clip_scores_the_same_alone_and_in_a_batch(model, demo):
+    clips = [torch.tensor(read_audio(clip.path)) for clip in demo.clips[::40]]
+    batch = pad_sequence(clips, batch_first=True, padding_value=0.5)
+    lengths = torch.tensor([len(clip) for clip in clips]) / batch.shape[1]
+    alone = torch.cat([model.classify_batch(clip)[0] for clip in clips])
+    assert alone.std(0).max() > 0.01
+    torch.testing.assert_close(model.classify_batch(batch, lengths)[0], alone, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("gain", [0.001, 0.2, 1.5])
+def test_gain_changes_nothing(model, voice, gain):
+    expected = scores(model, voice, RATE)
+    np.testing.assert_allclose(scores(model, gain * voice, RATE), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("seconds", [(2.345, 0), (0, 5), (150, 150)])
+def test_added_silence_changes_nothing(model, voice, seconds):
+    padded = np.pad(voice, [round(RATE * side) for side in seconds])
+    np.testing.assert_allclose(scores(model, padded, RATE), scores(model, voice, RATE), atol=1e-4)
+
+
+@pytest.mark.parametrize("level", [0, 1e-4, 0.1])
+def test_a_clip_with_no_speech_gets_no_label(model, voice, level):
+    noise = level * np.random.default_rng(0).normal(size=len(voice)).astype("float32")
+    result = model.predict(noise, RATE)
+    assert (result.label, result.scores) == (None, {})
+    out_prob, _, index, text_lab = model.classify_batch(torch.tensor(np.stack([noise, voice])))
+    assert (index[0], text_lab) == (-1, [None, model.predict(voice, RATE).label])
+    torch.testing.assert_close(out_prob[0].exp(), torch.full([4], 0.25))
+
+
+def test_every_way_in_gives_the_clean_files_result(model, demo, voice, tmp_path):
+    expected = scores(model, demo.clips[0].path)
+    stereo = np.stack([voice, voice], axis=1)
+    for samples in (voice, stereo, stereo.T, torch.tensor(voice), (voice * 2**15).astype("int16")):
+        np.testing.assert_allclose(scores(model, samples, RATE), expected, atol=1e-4)
+    resampled = soxr.resample(stereo, RATE, 44_100)
+    soundfile.write(tmp_path / "a.flac", resampled, 44_100, "PCM_24")
+    for audio in ([tmp_path / "a.flac"], [resampled, 44_100]):
+        np.testing.assert_allclose(scores(model, *audio), expected, atol=0.02)
+    assert np.abs(scores(model, resampled, RATE) - expected).max() > 0.05
+
+
+def test_samples_without_their_rate_are_refused(model, voice):
+    with pytest.raises(AudioError, match="sample_rate"):
+        model.predict(voice)
+
+
+def test_inference_is_deterministic(model, voice):
+    assert model.predict(voice, RATE) == model.predict(voice, RATE)
+
+
+@pytest.mark.parametrize("seconds", [50, 130])
+def test_the_end_of_a_long_clip_counts(model, demo, voice, seconds):
+    steady = np.resize(voice, seconds * RATE)
+    changed = steady.copy()
+    changed[-10 * RATE :] = np.resize(read_audio(demo.clips[-1].path), 10 * RATE)
+    assert np.abs(scores(model, changed, RATE) - scores(model, steady, RATE)).max() > 1e-3
+
+
+def test_a_few_samples_or_nan_never_give_nan(model, voice):
+    assert model.predict(voice[5000:5100], RATE).label is None
+    with pytest.raises(AudioError, match="NaN"):
+        model.classify_batch(torch.full([1, RATE], torch.nan))
+
+
+def test_memory_is_flat_in_a_recordings_length(model, voice, tmp_path, monkeypatch):
+    network = model.mods.embedding_model.recognizer
+    heard = []
+
+    def embed(waveform):
+        heard.append(len(waveform))
+        return torch.ones(1, network.embedding_width)
+
+    def peak(minutes):
+        soundfile.write(tmp_path / "long.wav", np.resize(voice, minutes * 60 * RATE), RATE)
+        tracemalloc.start()
+        model.predict(tmp_path / "long.wav")
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return peak
+
+    monkeypatch.setattr(network, "embed", embed)
+    assert peak(16) < 1.3 * peak(5)
+    assert (sum(heard), max(heard) <= 120 * RATE) == (21 * 60 * RATE, True)

@@ -1,0 +1,56 @@
+import csv
+import json
+from dataclasses import replace
+
+import pytest
+
+
+@pytest.fixture
+def evaluate(ser, run, tmp_path):
+    def call(manifest, *options):
+        folder = tmp_path / "scores"
+        arguments = ("--model", run.model, "--manifest", manifest, "--output_folder", folder)
+        status, _, err = ser("evaluate", *arguments, *options)
+        return json.loads((folder / "metrics.json").read_text()) if status == 0 else err
+
+    return call
+
+
+def test_the_test_speakers_get_the_runs_own_scores(evaluate, run, demo, write_manifest):
+    trained = json.loads(run.metrics.read_text())
+    tested = [clip for clip in demo.clips if clip.speaker in trained["folds"][0]["test_speakers"]]
+    metrics = evaluate(write_manifest(tested))
+    for name in ("ua", "wa", "macro_f1", "log_loss"):
+        assert metrics[name] == pytest.approx(trained[name], abs=1e-3)
+    assert "The model was trained on synthetic audio." in metrics["notes"]
+
+
+def test_labels_match_by_name_and_the_rest_are_named(evaluate, demo, write_manifest, tmp_path):
+    names = ["Anger", "SAD", "bored"]
+    clips = [replace(clip, label=name) for clip, name in zip(demo.clips, names, strict=False)]
+    metrics = evaluate(write_manifest(clips))
+    rows = csv.DictReader((tmp_path / "scores/predictions.csv").read_text().splitlines())
+    assert sorted(row["label"] for row in rows) == ["angry", "sad"]
+    assert metrics["left_out"] == [
+        {"path": str(clips[2].path), "reason": "the model has no label bored"}
+    ]
+    assert "Clips left out because the model lacks their label: bored (1)." in metrics["notes"]
+
+
+def test_no_shared_label_is_explained(evaluate, demo, write_manifest):
+    assert "--merge_labels" in evaluate(write_manifest([replace(demo.clips[0], label="x")]))
+
+
+def test_split_data_is_scored_on_its_test_part(evaluate, demo, tmp_path):
+    rows = [f"{demo.clips[0].path},sad,train", f"{demo.clips[1].path},sad,test"]
+    (manifest := tmp_path / "split.csv").write_text("\n".join(["path,label,split", *rows]))
+    metrics = evaluate(manifest)
+    assert (metrics["clips"], metrics["left_out"][0]["reason"]) == (1, "in the train split")
+
+
+def test_results_are_not_overwritten_unasked_and_a_run_never(evaluate, ser, run, few_clips):
+    first = evaluate(few_clips)
+    assert "--overwrite" in evaluate(few_clips)
+    assert evaluate(few_clips, "--overwrite") == first
+    data = ("--manifest", few_clips, "--output_folder", run.path, "--overwrite")
+    assert "holds a training run" in ser("evaluate", "--model", run.model, *data)[2]

@@ -1,0 +1,52 @@
+"""The hand-crafted features against librosa, and the layers under them against PyTorch."""
+
+import librosa
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
+
+from ser_plugins.audio import read_audio
+from ser_plugins.levels import Features, Mfcc, Sequences, Spectrogram
+from ser_plugins.levels.recurrent import Bidirectional
+from ser_plugins.levels.standardizer import Standardizer
+
+
+@pytest.fixture(scope="module")
+def segment(demo):
+    return librosa.util.fix_length(read_audio(demo.clips[0].path), size=48_000)
+
+
+def test_mfcc_matches_librosa(segment):
+    expected = librosa.feature.mfcc(y=segment, sr=16_000, n_mfcc=40, hop_length=160, htk=True)
+    np.testing.assert_allclose(Mfcc()(torch.tensor(segment)).frames, expected.T[:300], atol=0.01)
+
+
+def test_spectrogram_matches_librosa(segment):
+    spectrum = librosa.stft(segment, n_fft=800, hop_length=160, win_length=640, window="hamming")
+    expected = librosa.amplitude_to_db(np.abs(spectrum[:200, :300])).T
+    np.testing.assert_allclose(Spectrogram()(torch.tensor(segment)).frames, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("cell", [nn.LSTM, nn.GRU])
+def test_bidirectional_equals_a_packed_batch(cell):
+    ours, reference = Bidirectional(cell, 3, 4, 2, 0.0), cell(3, 4, 2, bidirectional=True)
+    for suffix, cells in (("", ours.forwards), ("_reverse", ours.backwards)):
+        for layer, source in enumerate(cells):
+            for name, weight in source.named_parameters():
+                getattr(reference, f"{name[:-1]}{layer}{suffix}").data = weight.data
+    items = [torch.randn(length, 3) for length in (9, 4, 1)]
+    expected, _ = pad_packed_sequence(reference(pack_sequence(items))[0], batch_first=True)
+    output = ours(Sequences.stack([Features(item) for item in items]))
+    torch.testing.assert_close(output.zero_padded(), expected)
+
+
+def test_standardizer_learns_from_real_frames_across_batches():
+    items = [5 * torch.randn(length, 3) + length for length in (20, 3, 11, 7)]
+    standardizer = Standardizer(3)
+    for batch in (items[:2], items[2:]):
+        standardizer.observe(Sequences.stack([Features(item) for item in batch]))
+    deviation, mean = torch.std_mean(standardizer(torch.cat(items)), dim=0, correction=0)
+    torch.testing.assert_close(mean, torch.zeros(3))
+    torch.testing.assert_close(deviation, torch.ones(3))

@@ -1,0 +1,107 @@
+"""One set of checks over every level, then what is particular to each."""
+
+import pytest
+import torch
+from torchvision.models import alexnet
+from transformers import Wav2Vec2Model
+
+from ser_plugins.errors import ModelError, SettingsError
+from ser_plugins.levels import (
+    AlexNetLevel,
+    EncoderLevel,
+    MfccLevel,
+    Sequences,
+    SpectrogramCnnLevel,
+    Wav2Vec2,
+)
+from ser_plugins.plugins import build, describe
+
+LEVELS = {
+    "mfcc": lambda _: MfccLevel(hidden=4, stack=3, standardize=True),
+    "cnn": lambda _: SpectrogramCnnLevel(),
+    "alexnet": lambda _: AlexNetLevel(weights=None),
+    "frozen": lambda source: EncoderLevel(Wav2Vec2(source, layers=2), frame_layers=[0, 2]),
+    "fine-tuned": lambda source: EncoderLevel(Wav2Vec2(source, layers=2), freeze=False),
+}
+
+
+@pytest.fixture(params=LEVELS)
+def level(request, tiny_encoder):
+    torch.manual_seed(0)
+    level = LEVELS[request.param](str(tiny_encoder)).eval()
+    level.observe(Sequences.stack([level.extractor(torch.randn(8000))]))
+    return level
+
+
+def apply(level, *waveforms):
+    return level(Sequences.stack([level.extractor(waveform) for waveform in waveforms]))
+
+
+def test_padding_changes_no_frame(level):
+    short, long = torch.randn(1601), torch.randn(9000)
+    alone, batched = apply(level, short), apply(level, short, long)
+    assert alone.frames.shape == (1, batched.lengths[0], level.width)
+    assert alone.statistics.shape == (1, level.statistics_width)
+    torch.testing.assert_close(batched.frames[:1, : alone.lengths[0]], alone.frames)
+    torch.testing.assert_close(batched.statistics[:1], alone.statistics)
+
+
+def test_description_and_weights_rebuild_the_level(level):
+    rebuilt = build(describe(level)).eval()
+    rebuilt.load_state_dict(level.state_dict())
+    waveform = torch.randn(4000)
+    torch.testing.assert_close(apply(rebuilt, waveform).frames, apply(level, waveform).frames)
+
+
+def test_the_extractor_has_no_dropout_in_training(level):
+    waveform = torch.randn(4000)
+    expected = level.extractor(waveform).frames
+    assert torch.equal(level.train().extractor(waveform).frames, expected)
+
+
+def test_cutting_the_encoder_keeps_its_early_layers_exactly(tiny_encoder):
+    waveform = torch.nn.functional.layer_norm(torch.randn(1, 4000), [4000])
+    whole = Wav2Vec2Model.from_pretrained(tiny_encoder)(waveform, output_hidden_states=True)
+    cut = Wav2Vec2(str(tiny_encoder), layers=3).eval().hidden_states(waveform)
+    torch.testing.assert_close(cut, torch.stack(whole.hidden_states[:4], 1), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("model_type", ["hubert", "wavlm"])
+def test_other_families_work_by_name(model_type, tiny_encoder, tmp_path):
+    config = Wav2Vec2(str(tiny_encoder)).settings()["config"] | {"model_type": model_type}
+    Wav2Vec2(config=config).model.save_pretrained(tmp_path)
+    preprocessor = "preprocessor_config.json"
+    (tmp_path / preprocessor).write_bytes((tiny_encoder / preprocessor).read_bytes())
+    encoder = Wav2Vec2(str(tmp_path), layers=2).eval()
+    assert encoder.config.model_type == model_type
+    assert encoder.hidden_states(torch.randn(1, 16_000)).shape == (1, 3, 49, 16)
+
+
+def test_a_saved_configuration_cannot_name_code_to_fetch(tiny_encoder):
+    config = Wav2Vec2(str(tiny_encoder)).settings()["config"]
+    keys = ("attn_implementation", "_attn_implementation", "_attn_implementation_internal")
+    encoder = Wav2Vec2(config=config | dict.fromkeys(keys, "not a kernel"))
+    assert encoder.config._attn_implementation == "sdpa"
+    with pytest.raises(ModelError, match="is a bert"):
+        Wav2Vec2(config=config | {"model_type": "bert"})
+
+
+def test_layers_that_do_not_exist_are_refused(tiny_encoder):
+    with pytest.raises(SettingsError, match="cannot keep 7 of 6"):
+        Wav2Vec2(str(tiny_encoder), layers=7)
+    with pytest.raises(SettingsError, match="2 layers are kept"):
+        EncoderLevel(Wav2Vec2(str(tiny_encoder), layers=2), frame_layers=[3])
+
+
+def test_alexnet_takes_torchvisions_weights(tmp_path, monkeypatch):
+    features = alexnet(num_classes=1).features
+    state = {f"features.{name}": tensor for name, tensor in features.state_dict().items()}
+    downloaded = tmp_path / "hub" / "checkpoints" / "alexnet-owt-7be5be79.pth"
+    downloaded.parent.mkdir(parents=True)
+    torch.save(state, downloaded)
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    for weights in ("imagenet", str(downloaded)):
+        loaded = AlexNetLevel(weights).features.state_dict()
+        torch.testing.assert_close(loaded, features.state_dict())
+    with pytest.raises(ModelError, match="--alexnet_weights"):
+        AlexNetLevel(str(tmp_path / "absent.pth"))

@@ -1,0 +1,72 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from ser_plugins.audio import read_audio
+from ser_plugins.training import cache as cache_module
+from ser_plugins.training.cache import FeatureCache
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(demo, tmp_path, monkeypatch):
+    monkeypatch.setenv("SER_CACHE", str(tmp_path))
+
+
+@pytest.fixture
+def network(hparams):
+    return lambda **options: hparams(**options).call("model", labels=["a", "b"])
+
+
+def filled(network, clip):
+    cache = FeatureCache(network)
+    cache.fill([clip], "cpu", progress=False)
+    return cache
+
+
+def test_it_returns_what_inference_extracts(network, demo):
+    model, clip = network(), demo.clips[0]
+    (segment,) = model.conditioner(torch.tensor(read_audio(clip.path)))
+    cached = filled(model, clip).read(clip, 0)
+    for name, features in model.extract(segment).items():
+        assert torch.equal(cached[name].frames, features.frames.half())
+        assert torch.equal(cached[name].statistics, features.statistics)
+
+
+def test_the_same_audio_is_extracted_once_whatever_its_path_or_run(network, demo, tmp_path):
+    filled(network(), demo.clips[0])
+    unreadable = replace(demo.clips[0], path=tmp_path / "gone.wav")
+    assert filled(network(target="mfcc", lr=1), unreadable).segment_count(unreadable) == 1
+
+
+def test_keys_follow_settings_and_weights(network):
+    def changed(other):
+        return {name for name, folder in FeatureCache(other).folders.items() if folder != old[name]}
+
+    old = FeatureCache(network()).folders
+    assert changed(network(encoder_layers=4)) == changed(network(frame_layers=1)) == {"wav2vec2"}
+    retrained = network()
+    next(retrained.extractors()["wav2vec2"].parameters()).add_(1)
+    assert changed(retrained) == {"wav2vec2"}
+    untrimmed = network(conditioner="!new:ser_plugins.audio.conditioning.Conditioner [null]")
+    assert changed(untrimmed) == {"mfcc", "spectrogram", "wav2vec2"}
+
+
+def test_a_killed_writer_leaves_no_entry_and_a_damaged_one_is_replaced(
+    network, demo, tmp_path, monkeypatch
+):
+    def die_midway(tensors, path):
+        path.write_text("half")
+        raise KeyboardInterrupt
+
+    model, clip = network(), demo.clips[0]
+    with monkeypatch.context() as patch:
+        patch.setattr(cache_module, "save_file", die_midway)
+        with pytest.raises(KeyboardInterrupt):
+            filled(model, clip)
+    assert list(tmp_path.rglob("*.safetensors")) == []
+
+    expected = filled(model, clip).read(clip, 0)["mfcc"].frames.clone()
+    for entry in tmp_path.rglob("*.safetensors"):
+        entry.write_bytes(entry.read_bytes()[:-10])
+    assert torch.equal(filled(model, clip).read(clip, 0)["mfcc"].frames, expected)

@@ -1,0 +1,186 @@
+import csv
+import json
+import random
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+from filelock import FileLock
+from safetensors.torch import load_file
+
+from ser_plugins import EmotionClassifier
+from ser_plugins.errors import DataError, SettingsError
+from ser_plugins.training.brain import EmotionBrain
+
+
+def metrics(run):
+    return json.loads(run.metrics.read_text())
+
+
+def predictions(run):
+    return list(csv.DictReader(run.predictions.read_text().splitlines()))
+
+
+def weights(run):
+    return load_file(run.model / "model.safetensors")
+
+
+def assert_same_weights(run, other):
+    torch.testing.assert_close(weights(run), weights(other), atol=0, rtol=0)
+
+
+def test_a_run_learns_and_writes_its_outputs(run):
+    rows, scores = predictions(run), metrics(run)
+    labels = ["angry", "happy", "neutral", "sad"]
+    assert [*rows[0]] == ["path", "fold", "speaker", "label", "predicted"] + [
+        f"p_{label}" for label in labels
+    ]
+    assert scores["wa"] == pytest.approx(
+        sum(r["label"] == r["predicted"] for r in rows) / len(rows)
+    )
+    first, last = (row["train_loss"] for row in scores["folds"][0]["history"][-2:])
+    assert last < first
+    assert {row["speaker"] for row in rows} == set(scores["folds"][0]["test_speakers"])
+    assert not run.checkpoints.exists()
+
+
+def test_the_log_the_metrics_and_the_model_say_that_the_demo_is_synthetic(run, classifier):
+    assert "synthetic" in (run.path / "log.txt").read_text()
+    assert metrics(run)["synthetic"] is classifier.about["synthetic"] is True
+
+
+@pytest.mark.parametrize(("options", "count"), [({"folds": 2}, 2), ({"protocol": "loso"}, 4)])
+def test_cross_validation_tests_each_clip_once_on_unseen_speakers(train, few_clips, options, count):
+    run = train(manifest=few_clips, **{"protocol": "kfold"} | options)
+    assert len({row["path"] for row in predictions(run)}) == len(predictions(run)) == 8
+    assert len(metrics(run)["folds"]) == count
+    for fold in metrics(run)["folds"]:
+        speakers = fold["train_speakers"] + fold["valid_speakers"] + fold["test_speakers"]
+        assert sorted(speakers) == ["f1", "f2", "m1", "m2"]
+
+
+def test_the_test_speakers_have_no_say_in_the_model(train, run, demo, write_manifest):
+    tested = metrics(run)["folds"][0]["test_speakers"]
+    swap = {"angry": "sad", "sad": "angry", "happy": "neutral", "neutral": "happy"}
+    clips = [replace(c, label=swap[c.label]) if c.speaker in tested else c for c in demo.clips]
+    other = train(manifest=write_manifest(clips), epochs=2)
+    assert metrics(other)["log_loss"] != metrics(run)["log_loss"]
+    assert_same_weights(run, other)
+
+
+def test_shuffling_the_manifest_changes_nothing(train, run, demo, write_manifest):
+    shuffled = random.Random(0).sample(demo.clips, len(demo.clips))
+    other = train(manifest=write_manifest(shuffled), epochs=2)
+    assert predictions(other) == predictions(run)
+
+
+def test_the_seed_matters_and_leaves_the_speakers_alone(train, run):
+    other = train(epochs=2, seed=1)
+    assert predictions(other) != predictions(run)
+    assert metrics(other)["folds"][0]["test_speakers"] == metrics(run)["folds"][0]["test_speakers"]
+
+
+def test_training_stops_early_and_keeps_the_probe_if_nothing_beats_it(train, few_clips):
+    run = train(manifest=few_clips, epochs=9, patience=2, lr=0)
+    (fold,) = metrics(run)["folds"]
+    assert ([row["epoch"] for row in fold["history"]], fold["epochs"]) == ([0, 1, 2], 0)
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("protocol", ["holdout", "loso"])
+def test_a_killed_run_resumes_to_the_unbroken_result(
+    train, few_clips, tmp_path, monkeypatch, protocol
+):
+    options = {"manifest": few_clips, "protocol": protocol, "epochs": 3, "probe": None}
+    steps, fit_batch = [], EmotionBrain.fit_batch
+
+    def counted(brain, batch):
+        steps.append(None)
+        if len(steps) in fatal_steps:
+            raise Killed
+        return fit_batch(brain, batch)
+
+    monkeypatch.setattr(EmotionBrain, "fit_batch", counted)
+    fatal_steps = []
+    unbroken = train(**options)
+    total = len(steps)
+    steps.clear()
+    fatal_steps = [2, total // 2 + 2, total + 2]
+    for _ in fatal_steps:
+        with pytest.raises(Killed):
+            train(**options, output_folder=tmp_path)
+    resumed = train(**options, output_folder=tmp_path)
+    assert len(steps) == total + len(fatal_steps)  # no finished step was taken again
+    assert metrics(resumed) == metrics(unbroken)
+    assert_same_weights(resumed, unbroken)
+
+
+def test_a_changed_run_neither_resumes_nor_overwrites_unasked(train, run, few_clips, tmp_path):
+    folder = shutil.copytree(run.path, tmp_path / "run")
+    (folder / "notes.txt").write_text("mine")
+    for change, named in (({"lr": 0.1}, "lr"), ({"manifest": few_clips}, "data")):
+        with pytest.raises(SettingsError, match=f"different {named}"):
+            train(epochs=2, output_folder=folder, **change)
+    assert (folder / "metrics.json").read_text() == run.metrics.read_text()
+    replaced = train(manifest=few_clips, output_folder=folder, overwrite=True)
+    assert EmotionClassifier.from_hparams(replaced.model).labels == ["angry", "sad"]
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+def test_a_folder_that_is_not_ours_is_left_alone(train, few_clips, tmp_path):
+    (tmp_path / "model").mkdir()
+    with pytest.raises(SettingsError, match="is not a run"):
+        train(manifest=few_clips, output_folder=tmp_path, overwrite=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_two_runs_cannot_share_a_folder(train, few_clips, tmp_path):
+    with FileLock(tmp_path / ".lock"), pytest.raises(SettingsError, match="another run"):
+        train(manifest=few_clips, output_folder=tmp_path)
+
+
+def test_bad_files_are_found_before_anything_is_written(train, demo, write_manifest, tmp_path):
+    (bad := tmp_path / "bad.wav").write_text("not audio")
+    manifest = write_manifest([*demo.clips, replace(demo.clips[0], path=bad)])
+    with pytest.raises(DataError, match=r"bad\.wav"):
+        train(manifest=manifest, output_folder=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_diverging_run_says_so(train, few_clips):
+    with pytest.raises(SettingsError, match="lower --lr"):
+        train(manifest=few_clips, lr=1e30, epochs=4)
+
+
+def test_fine_tuning_is_one_override_away(train, run, few_clips):
+    def first_layer(run):
+        name = "encoder.layers.0.attention.q_proj.weight"
+        return next(tensor for key, tensor in weights(run).items() if key.endswith(name))
+
+    tuned = train(manifest=few_clips, freeze=False, probe=None, refit=False)
+    step = (first_layer(tuned) - first_layer(run)).abs().max()
+    assert 0 < step < 2e-5  # one step at encoder_lr, not at lr
+
+
+def test_levels_and_fuser_are_chosen_in_yaml_alone(train, few_clips, demo, tmp_path):
+    (custom := tmp_path / "custom.yaml").write_text(
+        "model: !name:ser_plugins.fusion.FusionNetwork\n"
+        "  conditioner: !new:ser_plugins.audio.conditioning.Conditioner\n"
+        "  levels: {cepstrum: !new:ser_plugins.levels.MfccLevel {hidden: 4}}\n"
+        "  fuser: !new:ser_plugins.fusion.Concatenation {width: 3}\n"
+        "opt_class: !name:torch.optim.Adam\n"
+    )
+    model = EmotionClassifier.from_hparams(train(custom, manifest=few_clips).model)
+    assert model.encode_batch(model.load_audio(demo.clips[0].path)).shape == (1, 1, 2 * 3 + 2)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_model_trained_on_cuda_gives_its_scores_on_the_cpu(run):
+    model = EmotionClassifier.from_hparams(run.model, run_opts={"device": "cpu"})
+    for row in predictions(run):
+        score = model.predict(row["path"]).scores[row["predicted"]]
+        assert score == pytest.approx(float(row[f"p_{row['predicted']}"]), abs=0.02)
