@@ -7,6 +7,7 @@ from ser_plugins.levels.mfcc import Mfcc, MfccLevel
 from ser_plugins.levels.sequences import Features, Sequences, stack_levels
 from ser_plugins.levels.spectrogram import Spectrogram, SpectrogramCnnLevel
 from ser_plugins.levels.wav2vec2 import Wav2Vec2
+from ser_plugins.levels.whisper import Whisper
 
 __all__ = [
     "AlexNetLevel",
@@ -22,5 +23,6 @@ __all__ = [
     "SpectrogramCnnLevel",
     "Wav2Vec2",
     "Waveform",
+    "Whisper",
     "stack_levels",
 ]

@@ -5,9 +5,38 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from transformers import AutoConfig, logging
+import torch
+from transformers import AutoConfig, AutoModel, logging
 
-from ser_plugins.errors import ModelError
+from ser_plugins.errors import ModelError, SettingsError
+
+
+def cut_config(
+    source: str | None,
+    saved: Mapping[str, Any] | None,
+    model_types: tuple[str, ...],
+    layers: int | None,
+) -> Any:
+    """The `saved` configuration, or else that of `source`, with only its first `layers`.
+
+    Nothing but the architecture is taken over: other keys, such as the name of an attention
+    kernel, can make transformers fetch and run code.
+    """
+    if saved is None:
+        if source is None:
+            raise SettingsError("an encoder needs a source: a hub name or a folder")
+        with loading(source):
+            saved = AutoConfig.from_pretrained(source, trust_remote_code=False).to_dict()
+    model_type = saved.get("model_type")
+    if model_type not in model_types:
+        raise ModelError(f"the encoder is a {model_type}, not a {' or '.join(model_types)}")
+    names = _architecture_settings(type(AutoConfig.for_model(model_type)))
+    config = AutoConfig.for_model(model_type, **{key: saved[key] for key in names if key in saved})
+    if layers is not None:
+        if not 1 <= layers <= config.num_hidden_layers:
+            raise SettingsError(f"cannot keep {layers} of {config.num_hidden_layers} layers")
+        config.num_hidden_layers = layers
+    return config
 
 
 def plain_config(config: Any) -> dict[str, Any]:
@@ -18,20 +47,8 @@ def plain_config(config: Any) -> dict[str, Any]:
     }
 
 
-def restore_config(saved: Mapping[str, Any], model_types: tuple[str, ...]) -> Any:
-    """The inverse of `plain_config`.
-
-    Other keys are dropped: some, such as an attention kernel's name, make transformers fetch code.
-    """
-    model_type = saved.get("model_type")
-    if model_type not in model_types:
-        raise ModelError(f"the encoder is a {model_type}, not one of {', '.join(model_types)}")
-    names = _architecture_settings(type(AutoConfig.for_model(model_type)))
-    return AutoConfig.for_model(model_type, **{key: saved[key] for key in names if key in saved})
-
-
 @contextmanager
-def loading(source: str) -> Iterator[None]:
+def loading(source: str | None) -> Iterator[None]:
     """Name the checkpoint in any failure, and mute the report on the layers that are cut off."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
@@ -42,6 +59,17 @@ def loading(source: str) -> Iterator[None]:
         raise ModelError(f"cannot load the encoder {source!r}: {reason}") from error
     finally:
         logging.set_verbosity(verbosity)
+
+
+def load_pretrained(source: str | None, config: Any) -> Any:
+    """The network with its weights. One that the checkpoint lacks is an error, not a warning."""
+    with loading(source):
+        model, report = AutoModel.from_pretrained(
+            source, config=config, dtype=torch.float32, output_loading_info=True
+        )
+    if missing := sorted(report["missing_keys"]):
+        raise ModelError(f"the encoder {source!r} has no tensor {missing[0]}")
+    return model
 
 
 def _architecture_settings(config_class: type) -> list[str]:

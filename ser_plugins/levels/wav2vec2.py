@@ -3,14 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from speechbrain.integrations.huggingface.wav2vec2 import Wav2Vec2 as Wav2Vec2Lobe
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoFeatureExtractor, AutoModel
+from transformers import AutoFeatureExtractor, AutoModel
 
-from ser_plugins.errors import SettingsError
 from ser_plugins.levels.encoder import Encoder
-from ser_plugins.levels.pretrained import loading, plain_config, restore_config
+from ser_plugins.levels.pretrained import cut_config, load_pretrained, loading, plain_config
 
 MODEL_TYPES = ("wav2vec2", "hubert", "wavlm")
 
@@ -36,18 +34,15 @@ class Wav2Vec2(Encoder, Wav2Vec2Lobe):
     ) -> None:
         # The lobe's own constructor always calls the hub and loads every layer.
         nn.Module.__init__(self)
-        if config is not None:
-            self.model = AutoModel.from_config(_shorten(config, layers))
-        elif source is not None:
-            with loading(source):
-                config = plain_config(AutoConfig.from_pretrained(source, trust_remote_code=False))
-                self.model = AutoModel.from_pretrained(
-                    source, config=_shorten(config, layers), dtype=torch.float32
-                )
-                normalize_wav = AutoFeatureExtractor.from_pretrained(source).do_normalize
+        self.config = cut_config(source, config, MODEL_TYPES, layers)
+        # A dropped layer would be missing from the hidden states, and masking is for pretraining.
+        self.config.layerdrop = self.config.mask_time_prob = self.config.mask_feature_prob = 0.0
+        if config:
+            self.model = AutoModel.from_config(self.config)
         else:
-            raise SettingsError("an encoder needs a source: a hub name or a folder")
-        self.config = self.model.config
+            self.model = load_pretrained(source, self.config)
+            with loading(source):
+                normalize_wav = AutoFeatureExtractor.from_pretrained(source).do_normalize
         self.width, self.depth = self.config.hidden_size, self.config.num_hidden_layers
         self.normalize_wav = normalize_wav
         self.freeze, self.output_norm, self.output_all_hiddens = False, False, True
@@ -60,14 +55,3 @@ class Wav2Vec2(Encoder, Wav2Vec2Lobe):
 
     def hidden_states(self, waveforms: Tensor) -> Tensor:
         return Wav2Vec2Lobe.extract_features(self, waveforms).transpose(0, 1)
-
-
-def _shorten(saved: Mapping[str, Any], layers: int | None) -> Any:
-    config = restore_config(saved, MODEL_TYPES)
-    if layers is not None:
-        if not 1 <= layers <= config.num_hidden_layers:
-            raise SettingsError(f"cannot keep {layers} of {config.num_hidden_layers} layers")
-        config.num_hidden_layers = layers
-    # A dropped layer would be missing from the hidden states, and masking is for pretraining.
-    config.layerdrop = config.mask_time_prob = config.mask_feature_prob = 0.0
-    return config

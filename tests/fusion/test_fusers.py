@@ -2,10 +2,11 @@ import math
 
 import pytest
 import torch
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, pad
 
 from ser_plugins.errors import SettingsError
 from ser_plugins.fusion import CoAttention, Concatenation, CrossLevelAttention
+from ser_plugins.fusion.base import TemporalConvolution
 from ser_plugins.fusion.cross_level import CrossFusion
 from ser_plugins.fusion.gender import GenderHead
 from ser_plugins.levels import Features, Sequences, stack_levels
@@ -82,3 +83,10 @@ def test_learned_alpha_settles_at_the_tasks_precision_rather_than_zero():
         head.loss(torch.zeros(1, 2), torch.tensor([0])).backward()
         optimizer.step()
     assert head.log_alpha.exp().item() == pytest.approx(1 / (2 * math.log(2)), rel=1e-3)
+
+
+@pytest.mark.parametrize("kernel", [1, 3, 5])
+def test_the_projection_is_a_conv1d(kernel):
+    projection, frames = TemporalConvolution(4, 6, kernel), torch.randn(9, 4)
+    expected = projection.convolution(pad(frames.T, (kernel // 2, kernel // 2))).T
+    torch.testing.assert_close(projection(Sequences.stack([Features(frames)])).frames[0], expected)

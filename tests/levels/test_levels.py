@@ -1,9 +1,12 @@
 """One set of checks over every level, then what is particular to each."""
 
+import shutil
+
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from torchvision.models import alexnet
-from transformers import Wav2Vec2Model
+from transformers import Wav2Vec2Model, WhisperFeatureExtractor, WhisperModel
 
 from ser_plugins.errors import ModelError, SettingsError
 from ser_plugins.levels import (
@@ -13,10 +16,18 @@ from ser_plugins.levels import (
     Sequences,
     SpectrogramCnnLevel,
     Wav2Vec2,
+    Whisper,
 )
 from ser_plugins.plugins import build, describe
 
+TINY_WHISPER = {
+    "model_type": "whisper",
+    "d_model": 12,
+    "encoder_layers": 2,
+    "encoder_ffn_dim": 8,
+}
 LEVELS = {
+    "whisper": lambda _: EncoderLevel(Whisper(config=TINY_WHISPER), freeze=False),
     "mfcc": lambda _: MfccLevel(hidden=4, stack=3, standardize=True),
     "cnn": lambda _: SpectrogramCnnLevel(),
     "alexnet": lambda _: AlexNetLevel(weights=None),
@@ -64,6 +75,29 @@ def test_cutting_the_encoder_keeps_its_early_layers_exactly(tiny_encoder):
     whole = Wav2Vec2Model.from_pretrained(tiny_encoder)(waveform, output_hidden_states=True)
     cut = Wav2Vec2(str(tiny_encoder), layers=3).eval().hidden_states(waveform)
     torch.testing.assert_close(cut, torch.stack(whole.hidden_states[:4], 1), atol=1e-4, rtol=0)
+
+
+def test_whisper_matches_the_real_encoder_on_its_full_window():
+    waveform = torch.randn(1, 30 * 16_000) * torch.linspace(0, 0.1, 30 * 16_000) ** 4
+    mel = WhisperFeatureExtractor()(waveform[0], sampling_rate=16_000, return_tensors="pt")
+    whole = WhisperModel.from_pretrained("openai/whisper-tiny").encoder
+    cut = Whisper("openai/whisper-tiny", layers=1).eval()
+    with torch.no_grad():
+        expected = whole(mel.input_features, output_hidden_states=True).hidden_states[:2]
+        torch.testing.assert_close(
+            cut.hidden_states(waveform), torch.stack(expected, 1), atol=1e-3, rtol=0
+        )
+        assert cut.hidden_states(waveform[:, :16_000]).shape == (1, 2, 50, 384)
+        with pytest.raises(SettingsError, match="30 s at most"):
+            cut.hidden_states(waveform.repeat(1, 2))
+
+
+def test_a_checkpoint_that_lacks_a_tensor_fails_by_name(tiny_encoder, tmp_path):
+    weights = shutil.copytree(tiny_encoder, tmp_path / "encoder") / "model.safetensors"
+    tensors = {k: v.clone() for k, v in load_file(weights).items() if k != "encoder.layer_norm.bias"}
+    save_file(tensors, weights)
+    with pytest.raises(ModelError, match=r"no tensor encoder\.layer_norm\.bias"):
+        Wav2Vec2(str(weights.parent))
 
 
 @pytest.mark.parametrize("model_type", ["hubert", "wavlm"])
