@@ -4,12 +4,14 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import Field
 from tqdm import tqdm
 
+from ser_plugins.audio import SAMPLE_RATE, read_audio
+from ser_plugins.audio.degradations import DEGRADATIONS, generator_for
 from ser_plugins.corpora import DataOptions, Dataset, LeftOut, load_dataset
 from ser_plugins.errors import DataError, SettingsError
 from ser_plugins.evaluation.matching import keep_test_clips, match_labels
@@ -29,6 +31,10 @@ class EvaluationSettings(DataOptions):
     output_folder: Path | None = Field(
         default=None, description="Where to write predictions.csv and metrics.json, if anywhere."
     )
+    degrade: Literal["noise", "babble", "reverb", "telephone", "codec"] | None = Field(
+        default=None,
+        description="Degrade each clip first: noise, babble, reverb, telephone or codec.",
+    )
     overwrite: bool = Field(default=False, description="Replace an earlier evaluation there.")
 
 
@@ -44,9 +50,10 @@ def evaluate(settings: EvaluationSettings) -> dict[str, Any]:
     from ser_plugins import EmotionClassifier
 
     classifier = EmotionClassifier.from_hparams(folder)
-    dataset, predictions = _predict(classifier, match_labels(dataset, classifier.labels))
+    dataset = match_labels(dataset, classifier.labels)
+    dataset, predictions = _predict(classifier, dataset, settings.degrade)
     dataset = replace(dataset, notes=[*dataset.notes, *_caveats(classifier.about, dataset)])
-    metrics = score(predictions) | describe_data(dataset, folds=[])
+    metrics = score(predictions) | describe_data(dataset, folds=[]) | {"degrade": settings.degrade}
     if settings.output_folder is not None:
         write_outputs(settings.output_folder, dataset, [predictions], metrics)
     logger.info("%s, %d clips: %s", dataset.name, len(dataset.clips), summary(metrics))
@@ -64,10 +71,15 @@ def _check_output(folder: Path, overwrite: bool) -> None:
         raise SettingsError(f"{folder} holds results: give another --output_folder, or --overwrite")
 
 
-def _predict(classifier: "EmotionClassifier", dataset: Dataset) -> tuple[Dataset, Predictions]:
+def _predict(
+    classifier: "EmotionClassifier", dataset: Dataset, degrade: str | None
+) -> tuple[Dataset, Predictions]:
     clips, rows, speechless = [], [], []
     for clip in tqdm(dataset.clips, "Labelling", unit="clip", disable=None):
-        if scores := classifier.predict(clip.path, start=clip.start, end=clip.end).scores:
+        samples = read_audio(clip.path, clip.start, clip.end)
+        if degrade is not None:
+            samples = DEGRADATIONS[degrade](samples, generator_for(clip.digest))
+        if scores := classifier.predict(samples, SAMPLE_RATE).scores:
             clips.append(clip)
             rows.append(list(scores.values()))
         else:

@@ -45,7 +45,7 @@ class EmotionBrain(Brain):
 
     def learn(self, train: Sequence[Clip], valid: Sequence[Clip], epochs: int) -> None:
         """Train for up to `epochs`. With `valid` clips, stop early and keep the best epoch."""
-        batches = self._loader(train, shuffle=True)
+        batches = self._loader(train, training=True)
         self._prepare(batches)
         self.valid = valid
         self.counter = EpochCounter(epochs)
@@ -57,7 +57,7 @@ class EmotionBrain(Brain):
         """Each clip's probabilities: the mean of its segments' posteriors."""
         self.emotions = torch.zeros(len(clips), len(self.network.labels))
         self.genders = torch.zeros(len(clips), len(GENDERS))
-        self.evaluate(self._loader(clips, shuffle=False), progressbar=False)
+        self.evaluate(self._loader(clips, training=False), progressbar=False)
         probabilities = (self.emotions / self.emotions.sum(1, keepdim=True)).double().numpy()
         genders = [GENDERS[i] for i in self.genders.argmax(1)] if self.genders.any() else None
         return Predictions(self.network.labels, list(clips), probabilities, genders)
@@ -135,5 +135,5 @@ class EmotionBrain(Brain):
         """Seeding every epoch makes a resumed run equal an unbroken one."""
         torch.manual_seed(hash((self.settings.seed, epoch)) % 2**32)
 
-    def _loader(self, clips: Sequence[Clip], shuffle: bool) -> DataLoader:
-        return make_loader(clips, self.network.labels, self.cache, self.settings, shuffle)
+    def _loader(self, clips: Sequence[Clip], training: bool) -> DataLoader:
+        return make_loader(clips, self.network.labels, self.cache, self.settings, training)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -10,7 +11,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 from tqdm import tqdm
 
-from ser_plugins.audio import has_speech, passages, stream_audio
+from ser_plugins.audio import has_speech, passages, read_audio
+from ser_plugins.audio.degradations import augment, generator_for
 from ser_plugins.corpora import Clip
 from ser_plugins.levels import Features
 from ser_plugins.model import Network
@@ -23,7 +25,10 @@ logger = logging.getLogger(__name__)
 
 
 class FeatureCache:
-    """A folder for each extractor, and in it a file for each clip, holding its segments."""
+    """A folder for each extractor, and in it a file of segments for each view of each clip.
+
+    View 0 is the clip itself, and each further one is an augmented copy.
+    """
 
     def __init__(self, network: Network) -> None:
         self.conditioner = network.conditioner
@@ -34,57 +39,61 @@ class FeatureCache:
             for name, extractor in self.extractors.items()
         }
 
-    def fill(self, clips: Sequence[Clip], device: str, progress: bool) -> None:
+    def fill(self, clips: Sequence[Clip], views: int, device: str, progress: bool) -> None:
         """Extract whatever is missing."""
         missing = {
-            clip: names
-            for clip in clips
-            if (names := [name for name in self.extractors if not self._holds(name, clip)])
+            (clip, view): names
+            for clip, view in product(clips, range(views))
+            if (names := [name for name in self.extractors if not self._holds(name, clip, view)])
         }
-        logger.info("Features: %d of %d clips are cached", len(clips) - len(missing), len(clips))
+        logger.info("Features: %d of %d are still to extract", len(missing), len(clips) * views)
         bar = tqdm(missing.items(), "Extracting", unit="clip", disable=not (missing and progress))
-        for clip, names in bar:
-            segments = self._segments(clip, device)
+        for (clip, view), names in bar:
+            segments = self._segments(clip, view, device)
             for name in names:
                 with torch.no_grad():
-                    self._write(name, clip, [self.extractors[name](part) for part in segments])
+                    features = [self.extractors[name](segment) for segment in segments]
+                self._write(self._path(name, clip, view), features)
 
-    def segment_count(self, clip: Clip) -> int:
-        with safe_open(self._path(next(iter(self.folders)), clip), "pt") as entry:
+    def segment_count(self, clip: Clip, view: int) -> int:
+        with safe_open(self._path(next(iter(self.folders)), clip, view), "pt") as entry:
             return len(entry.keys()) // 2
 
-    def read(self, clip: Clip, segment: int) -> dict[str, Features]:
+    def read(self, clip: Clip, view: int, segment: int) -> dict[str, Features]:
         features = {}
         for name in self.folders:
-            with safe_open(self._path(name, clip), "pt") as entry:
+            with safe_open(self._path(name, clip, view), "pt") as entry:
                 features[name] = Features(
                     entry.get_tensor(f"{segment}.frames"), entry.get_tensor(f"{segment}.statistics")
                 )
         return features
 
-    def _segments(self, clip: Clip, device: str) -> list[Tensor]:
-        parts = list(passages(stream_audio(clip.path, clip.start, clip.end)))
+    def _segments(self, clip: Clip, view: int, device: str) -> list[Tensor]:
+        samples = read_audio(clip.path, clip.start, clip.end)
+        if view:
+            samples = augment(samples, generator_for(clip.digest, view))
+        parts = list(passages([samples]))
         # Someone labelled this clip, so it counts even if no speech is found in it.
         spoken = [part for part in parts if has_speech(part)] or parts
         waveforms = (torch.tensor(part, device=device) for part in spoken)
         return [segment for waveform in waveforms for segment in self.conditioner(waveform)]
 
-    def _write(self, name: str, clip: Clip, segments: list[Features]) -> None:
+    def _write(self, path: Path, segments: list[Features]) -> None:
         tensors = {}
         for index, features in enumerate(segments):
             # Frames are kept at half precision; raw samples and statistics are not.
             frames = features.frames.half() if features.frames.ndim > 1 else features.frames
             tensors[f"{index}.frames"] = frames.cpu().contiguous().clone()
             tensors[f"{index}.statistics"] = features.statistics.cpu().contiguous()
-        with atomic(self._path(name, clip)) as draft:
+        with atomic(path) as draft:
             save_file(tensors, draft)
 
-    def _holds(self, name: str, clip: Clip) -> bool:
+    def _holds(self, name: str, clip: Clip, view: int) -> bool:
         try:
-            with safe_open(self._path(name, clip), "pt"):
+            with safe_open(self._path(name, clip, view), "pt"):
                 return True
         except (FileNotFoundError, SafetensorError):
             return False
 
-    def _path(self, name: str, clip: Clip) -> Path:
-        return self.folders[name] / f"{clip.digest}.safetensors"
+    def _path(self, name: str, clip: Clip, view: int) -> Path:
+        return self.folders[name] / f"{clip.digest}{f'-{view}' if view else ''}.safetensors"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -26,33 +27,36 @@ def make_loader(
     labels: list[str],
     cache: FeatureCache,
     settings: RunSettings,
-    shuffle: bool,
+    training: bool,
 ) -> DataLoader:
-    """Batches of the clips' segments, each with its clip's label."""
-    counts = [cache.segment_count(clip) for clip in clips]
+    """Batches of the clips' segments. For training they are shuffled, and of every view."""
+    views = product(range(len(clips)), range(settings.views if training else 1))
+    counts = {(index, view): cache.segment_count(clips[index], view) for index, view in views}
+    genders = [GENDERS.index(clip.gender) if clip.gender else UNKNOWN for clip in clips]
     speakers = _speaker_numbers(clips)
     rows: list[dict[str, Any]] = [
         {
-            "clip": clip,
+            "clip": clips[index],
+            "view": view,
+            "duration": clips[index].duration / count,
             "segment": segment,
-            "emotions": labels.index(clip.label),
-            "genders": GENDERS.index(clip.gender) if clip.gender else UNKNOWN,
+            "emotions": labels.index(clips[index].label),
+            "genders": genders[index],
             "speakers": speakers[index],
             "weights": 1.0,
             "clips": index,
         }
-        for index, clip in enumerate(clips)
-        for segment in range(counts[index])
+        for (index, view), count in counts.items()
+        for segment in range(count)
     ]
     if settings.balance_classes:
         weights = balanced_weights(np.array([row["emotions"] for row in rows]))
         for row, weight in zip(rows, weights.tolist(), strict=True):
             row["weights"] = weight
     dataset = DynamicItemDataset(dict(enumerate(rows)))
-    dataset.add_dynamic_item(cache.read, takes=["clip", "segment"], provides="features")
+    dataset.add_dynamic_item(cache.read, takes=["clip", "view", "segment"], provides="features")
     dataset.set_output_keys(["features", *COLUMNS])
-    durations = [row["clip"].duration / counts[row["clips"]] for row in rows]
-    sampler = SimilarLengths(durations, settings.batch_size, shuffle)
+    sampler = SimilarLengths([row["duration"] for row in rows], settings.batch_size, training)
     return make_dataloader(dataset, batch_sampler=sampler, collate_fn=_collate)
 
 

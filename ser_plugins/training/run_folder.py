@@ -15,6 +15,7 @@ from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.outputs import METRICS, PREDICTIONS
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.storage import read_json, write_json
+from ser_plugins.training.settings import NOT_IDENTITY, RunSettings
 
 FORMAT = 1
 RECORD = "run.json"
@@ -51,7 +52,8 @@ class RunFolder:
             raise SettingsError(f"{self.path / RECORD} is not the record of a run") from error
         if version > FORMAT:
             raise SettingsError(f"{self.path} was written by a newer ser-plugins: upgrade it")
-        return identity
+        # A run from before a setting existed had that setting's default.
+        return RunSettings().model_dump(exclude=NOT_IDENTITY) | identity
 
     def check(self, identity: dict[str, Any], overwrite: bool) -> None:
         """Refuse a folder that holds someone's files, or a run that differs in these entries."""

@@ -38,6 +38,9 @@ class RunSettings(DataOptions):
     encoder_lr: float | None = Field(
         default=None, gt=0, description="The learning rate of an encoder that is not frozen (--lr)."
     )
+    views: int = Field(
+        default=1, ge=1, description="Copies of each training clip: itself, then degraded ones."
+    )
     balance_classes: bool = Field(default=True, description="Give each emotion the same weight.")
     max_grad_norm: float = Field(default=5.0, gt=0, description="Clip gradients to this norm.")
     grad_accumulation_factor: int = Field(
@@ -57,3 +60,5 @@ class RunSettings(DataOptions):
 
 # These change where and how a run happens, not what it computes.
 OPERATIONAL = frozenset({"output_folder", "overwrite", "device", "noprogressbar"})
+# The data count by their content, not by the options that name them.
+NOT_IDENTITY = {*OPERATIONAL, *DataOptions.model_fields}

@@ -42,7 +42,8 @@ class NetworkTrainer:
     @cached_property
     def cache(self) -> FeatureCache:
         cache = FeatureCache(self.network)
-        cache.fill(self.dataset.clips, self.device, progress=not self.settings.noprogressbar)
+        progress = not self.settings.noprogressbar
+        cache.fill(self.dataset.clips, self.settings.views, self.device, progress)
         return cache
 
     def run_fold(self, number: int, fold: Fold) -> FoldResult:

@@ -37,6 +37,13 @@ def test_labels_match_by_name_and_the_rest_are_named(evaluate, demo, write_manif
     assert "Clips left out because the model lacks their label: bored (1)." in metrics["notes"]
 
 
+def test_a_degradation_is_applied_and_recorded(evaluate, few_clips):
+    clean = evaluate(few_clips)
+    noisy = evaluate(few_clips, "--overwrite", "--degrade", "babble")
+    assert (clean["degrade"], noisy["degrade"]) == (None, "babble")
+    assert noisy["log_loss"] != clean["log_loss"]
+
+
 def test_no_shared_label_is_explained(evaluate, demo, write_manifest):
     assert "--merge_labels" in evaluate(write_manifest([replace(demo.clips[0], label="x")]))
 

@@ -6,6 +6,7 @@ import torch
 from ser_plugins.audio import read_audio
 from ser_plugins.training import cache as cache_module
 from ser_plugins.training.cache import FeatureCache
+from ser_plugins.training.pipeline import make_loader
 
 
 @pytest.fixture(autouse=True)
@@ -20,14 +21,14 @@ def network(hparams):
 
 def filled(network, clip):
     cache = FeatureCache(network)
-    cache.fill([clip], "cpu", progress=False)
+    cache.fill([clip], 1, "cpu", progress=False)
     return cache
 
 
 def test_it_returns_what_inference_extracts(network, demo):
     model, clip = network(), demo.clips[0]
     (segment,) = model.conditioner(torch.tensor(read_audio(clip.path)))
-    cached = filled(model, clip).read(clip, 0)
+    cached = filled(model, clip).read(clip, 0, 0)
     for name, features in model.extract(segment).items():
         assert torch.equal(cached[name].frames, features.frames.half())
         assert torch.equal(cached[name].statistics, features.statistics)
@@ -36,7 +37,18 @@ def test_it_returns_what_inference_extracts(network, demo):
 def test_the_same_audio_is_extracted_once_whatever_its_path_or_run(network, demo, tmp_path):
     filled(network(), demo.clips[0])
     unreadable = replace(demo.clips[0], path=tmp_path / "gone.wav")
-    assert filled(network(target="mfcc", lr=1), unreadable).segment_count(unreadable) == 1
+    assert filled(network(target="mfcc", lr=1), unreadable).segment_count(unreadable, 0) == 1
+
+
+def test_training_hears_degraded_views_and_testing_never_does(network, hparams, demo):
+    cache, clip, settings = FeatureCache(network()), demo.clips[0], hparams(views=3).settings
+    cache.fill([clip], 3, "cpu", progress=False)
+    (training,), (testing,) = (
+        make_loader([clip], demo.labels, cache, settings, training) for training in (True, False)
+    )
+    assert len(training.features["wav2vec2"].statistics.unique(dim=0)) == 3
+    clean = cache.read(clip, 0, 0)["wav2vec2"].statistics
+    assert torch.equal(testing.features["wav2vec2"].statistics, clean[None])
 
 
 def test_keys_follow_settings_and_weights(network):
@@ -66,7 +78,7 @@ def test_a_killed_writer_leaves_no_entry_and_a_damaged_one_is_replaced(
             filled(model, clip)
     assert list(tmp_path.rglob("*.safetensors")) == []
 
-    expected = filled(model, clip).read(clip, 0)["mfcc"].frames.clone()
+    expected = filled(model, clip).read(clip, 0, 0)["mfcc"].frames.clone()
     for entry in tmp_path.rglob("*.safetensors"):
         entry.write_bytes(entry.read_bytes()[:-10])
-    assert torch.equal(filled(model, clip).read(clip, 0)["mfcc"].frames, expected)
+    assert torch.equal(filled(model, clip).read(clip, 0, 0)["mfcc"].frames, expected)
