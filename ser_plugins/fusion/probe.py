@@ -82,14 +82,14 @@ def _solve(rows: ProbeRows, classes: int, penalty: float) -> tuple[Tensor, Tenso
     """The full fit followed by each group's held-out fit, and every row's held-out scores."""
     shares = rows.weights / rows.weights.sum()
     centre, spread = shares @ rows.statistics, rows.statistics.std(0, correction=0) + 1e-4
-    features = (rows.statistics - centre).div_(spread)
+    features = rows.statistics.sub_(centre).div_(spread)  # in place: the largest tensor in a run
     targets = one_hot(rows.emotions, classes).float()
     prior = shares @ targets
 
-    gram = (features @ features.T).double()
+    gram = features @ features.T
     gram.diagonal().add_(penalty * features.shape[1] / rows.weights)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
-    dual = inverse @ (targets - prior).double()
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram), out=gram)
+    dual = inverse @ (targets - prior)
 
     # Leaving rows out changes the solution by a block of the inverse: nothing is solved again.
     duals, scores = [dual], targets.clone()
@@ -97,8 +97,8 @@ def _solve(rows: ProbeRows, classes: int, penalty: float) -> tuple[Tensor, Tenso
         out = rows.speakers % SPEAKER_GROUPS == group
         residuals = torch.linalg.solve(inverse[out][:, out], dual[out])
         duals.append(dual - inverse[:, out] @ residuals)
-        scores[out] -= residuals.float()
+        scores[out] -= residuals
 
-    weights = (features.T @ torch.cat(duals, dim=1).float()) / spread[:, None]
+    weights = (features.T @ torch.cat(duals, dim=1)) / spread[:, None]
     weights = weights.unflatten(1, (-1, classes)).transpose(0, 1)
     return torch.cat([weights, (prior - centre @ weights)[:, None]], dim=1), scores

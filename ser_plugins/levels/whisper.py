@@ -36,7 +36,9 @@ class Whisper(Encoder):
         super().__init__()
         self.config = cut_config(source, config, ("whisper",), layers)
         self.config.decoder_layers = 0
-        model = AutoModel.from_config(self.config) if config else load_pretrained(source, self.config)
+        model = (
+            AutoModel.from_config(self.config) if config else load_pretrained(source, self.config)
+        )
         self.width, self.depth = self.config.d_model, self.config.encoder_layers
         self.convolutions = torch.nn.ModuleList([model.encoder.conv1, model.encoder.conv2])
         self.positions = model.encoder.embed_positions.requires_grad_(False)
@@ -59,7 +61,9 @@ class Whisper(Encoder):
         for convolution in self.convolutions:
             frames = gelu(convolution(frames))
         if frames.shape[-1] > len(self.positions.weight):
-            raise SettingsError("Whisper hears 30 s at most: lower the conditioner's segment_seconds")
+            raise SettingsError(
+                "Whisper hears 30 s at most: lower the conditioner's segment_seconds"
+            )
         states = [frames.mT + self.positions.weight[: frames.shape[-1]]]
         for layer in self.layers:
             states.append(layer(states[-1], None))

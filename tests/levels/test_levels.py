@@ -94,7 +94,9 @@ def test_whisper_matches_the_real_encoder_on_its_full_window():
 
 def test_a_checkpoint_that_lacks_a_tensor_fails_by_name(tiny_encoder, tmp_path):
     weights = shutil.copytree(tiny_encoder, tmp_path / "encoder") / "model.safetensors"
-    tensors = {k: v.clone() for k, v in load_file(weights).items() if k != "encoder.layer_norm.bias"}
+    tensors = {
+        k: v.clone() for k, v in load_file(weights).items() if k != "encoder.layer_norm.bias"
+    }
     save_file(tensors, weights)
     with pytest.raises(ModelError, match=r"no tensor encoder\.layer_norm\.bias"):
         Wav2Vec2(str(weights.parent))

@@ -1,0 +1,75 @@
+# Cross-fusion for speed: the first layers of Whisper base in place of wav2vec2, trained on
+# degraded copies of each clip too, so that it holds up in noise and on the telephone.
+# Every top-level entry is a command-line option too. See docs/cross-fusion.md.
+
+# Data. With none named, a synthetic demo corpus is generated.
+corpus: null
+data_folder: null
+manifest: null
+protocol: holdout
+output_folder: null
+
+# Training
+seed: 0
+epochs: 6
+patience: 2
+select_by: log_loss
+refit: true
+views: 3
+batch_size: 32
+lr: 0.0005
+encoder_lr: 0.00001  # used with --freeze false
+
+# Model
+encoder: openai/whisper-base
+encoder_layers: 3
+frame_layers: [2]
+freeze: true
+target: spectrogram
+alpha: 0.1
+alpha_mode: fixed
+
+conditioner: !new:ser_plugins.audio.conditioning.Conditioner
+  trim_db: 35
+  normalize: true
+  segment_seconds: 20
+
+levels:
+  mfcc: !new:ser_plugins.levels.MfccLevel
+    fft_size: 512
+    mel_bands: 64
+    stack: 4
+    hidden: 32
+    layers: 1
+    dropout: 0.2
+    standardize: true
+  spectrogram: !new:ser_plugins.levels.SpectrogramCnnLevel
+    channels: [8, 16]
+  whisper: !new:ser_plugins.levels.EncoderLevel
+    encoder: !new:ser_plugins.levels.Whisper
+      source: !ref <encoder>
+      layers: !ref <encoder_layers>
+    frame_layers: !ref <frame_layers>
+    freeze: !ref <freeze>
+
+fuser: !new:ser_plugins.fusion.CrossLevelAttention
+  target: !ref <target>
+  width: 60
+  heads: 5
+  blocks: 1
+  pooling: statistics
+
+probe: !new:ser_plugins.fusion.RidgeProbe
+  penalty: 0.3
+
+model: !name:ser_plugins.fusion.FusionNetwork
+  conditioner: !ref <conditioner>
+  levels: !ref <levels>
+  fuser: !ref <fuser>
+  probe: !ref <probe>
+  alpha: !ref <alpha>
+  alpha_mode: !ref <alpha_mode>
+
+opt_class: !name:torch.optim.AdamW
+  lr: !ref <lr>
+  weight_decay: 0.05
