@@ -33,6 +33,14 @@ class Recognizer(Plugin, nn.Module, ABC):
     def decide(self, embeddings: Tensor) -> Tensor:
         """Clip embeddings, [..., embedding_width], to class probabilities, [..., labels]."""
 
+    @property
+    def can_enrol(self) -> bool:
+        return False
+
+    def decide_enrolled(self, embeddings: Tensor, enrolment: Tensor) -> Tensor:
+        """`decide`, for the speaker of the clips whose embeddings are the rows of `enrolment`."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -56,6 +64,10 @@ class Output:
     logits: Tensor  # [batch, labels]
     embedding: Tensor  # [batch, width]
     gender_logits: Tensor | None = None  # [batch, 2]
+
+    def rows(self) -> Tensor:
+        """The embedding with the class probabilities after it, as `Network.embed` gives it."""
+        return torch.cat([self.embedding.float(), self.logits.float().softmax(-1)], dim=-1)
 
 
 class Network(Recognizer):
@@ -89,11 +101,8 @@ class Network(Recognizer):
         return (losses * batch.weights).mean()
 
     def embed(self, waveform: Tensor) -> Tensor:
-        rows = []
-        for segment in self.conditioner(waveform):
-            output = self(stack_levels([self.extract(segment)]))
-            rows.append(torch.cat([output.embedding, output.logits.softmax(-1)], dim=-1))
-        return torch.cat(rows)
+        segments = map(self.extract, self.conditioner(waveform))
+        return torch.cat([self(stack_levels([features])).rows() for features in segments])
 
     def decide(self, embeddings: Tensor) -> Tensor:
         return embeddings[..., -len(self.labels) :]

@@ -9,7 +9,8 @@ from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import SettingsError
 from ser_plugins.fusion.base import Fuser
 from ser_plugins.fusion.gender import GenderHead
-from ser_plugins.fusion.probe import ProbeRows, RidgeProbe
+from ser_plugins.fusion.probe import RidgeProbe
+from ser_plugins.fusion.ridge import Rows
 from ser_plugins.levels import Extractor, Level, Sequences
 from ser_plugins.model import Batch, Network, Output
 
@@ -19,7 +20,7 @@ class FusionNetwork(Network):
 
     Args:
         probe: A direct path from the levels' statistics. With one, the emotion head starts at
-            zero and learns a correction to the probe.
+            zero and learns a correction to the probe, and the model can enrol speakers.
         alpha: The weight of the gender loss, or its starting value. None removes the task.
         alpha_mode: `fixed` or `uncertainty`.
     """
@@ -35,7 +36,7 @@ class FusionNetwork(Network):
         alpha_mode: str = "fixed",
     ) -> None:
         width = fuser.connect({name: level.width for name, level in levels.items()})
-        super().__init__(labels, conditioner, width)
+        super().__init__(labels, conditioner, width + (len(labels) if probe else 0))
         self.levels = dict(levels)
         self.level = nn.ModuleDict(levels)  # registers them
         self.fuser = fuser
@@ -58,10 +59,21 @@ class FusionNetwork(Network):
         levels = {name: level(features[name]) for name, level in self.levels.items()}
         embedding = self.fuser(levels)
         logits = self.emotion(embedding)
+        gender_logits = self.gender(embedding) if self.gender else None
         if self.probe is not None:
             statistics = torch.cat([level.statistics for level in levels.values()], dim=-1)
             logits = logits + self.probe(statistics, speakers)
-        return Output(logits, embedding, self.gender(embedding) if self.gender else None)
+            embedding = torch.cat([self.probe.voice_logits(statistics), embedding], dim=-1)
+        return Output(logits, embedding, gender_logits)
+
+    @property
+    def can_enrol(self) -> bool:
+        return self.probe is not None and bool(self.probe.half_trust.isfinite())
+
+    def decide_enrolled(self, embeddings: Tensor, enrolment: Tensor) -> Tensor:
+        assert self.probe is not None
+        logits = slice(len(self.labels))
+        return self.probe.remove_voice(embeddings[..., logits], enrolment[:, logits]).softmax(-1)
 
     def loss(self, output: Output, batch: Batch) -> Tensor:
         loss = super().loss(output, batch)
@@ -80,7 +92,7 @@ class FusionNetwork(Network):
         for name, level in self.levels.items():
             level.observe(batch.features[name])
 
-    def _probe_rows(self, batch: Batch) -> ProbeRows:
+    def _probe_rows(self, batch: Batch) -> Rows:
         self._observe(batch)
         statistics = [level.statistics(batch.features[name]) for name, level in self.levels.items()]
-        return ProbeRows(torch.cat(statistics, -1), batch.emotions, batch.speakers, batch.weights)
+        return Rows(torch.cat(statistics, -1), batch.emotions, batch.speakers, batch.weights)

@@ -1,25 +1,14 @@
 """The direct path from the levels' statistics to the emotions, solved in closed form."""
 
-import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import one_hot
 
 from ser_plugins.evaluation.calibration import fit_scale
+from ser_plugins.fusion.ridge import SPEAKER_GROUPS, Ridge, Rows, apply_fit, shards
+from ser_plugins.fusion.voices import centred_fits, clips_for_half_trust
 from ser_plugins.plugins import Plugin
-
-SHARD_ROWS = 6000  # solved at once; more are solved in shards and averaged, in the same memory
-SPEAKER_GROUPS = 24  # left out in turn; further speakers share the groups
-
-
-class ProbeRows(NamedTuple):
-    statistics: Tensor
-    emotions: Tensor
-    speakers: Tensor
-    weights: Tensor
 
 
 class RidgeProbe(Plugin, nn.Module):
@@ -34,6 +23,8 @@ class RidgeProbe(Plugin, nn.Module):
 
     weight: Tensor  # [features + 1, classes]; the last row is the bias
     held_out: Tensor  # the same, once for each speaker group that is left out
+    centred: Tensor  # the same, for statistics centred on their speaker's voice
+    half_trust: Tensor  # the enrolment clips whose mean is trusted by half; infinite if unknown
 
     def __init__(self, penalty: float = 0.3) -> None:
         super().__init__()
@@ -42,63 +33,47 @@ class RidgeProbe(Plugin, nn.Module):
     def connect(self, features: int, classes: int) -> None:
         self.register_buffer("weight", torch.zeros(features + 1, classes))
         self.register_buffer("held_out", torch.empty(0), persistent=False)
+        self.register_buffer("centred", torch.zeros(features + 1, classes))
+        self.register_buffer("half_trust", torch.tensor(torch.inf))
 
     def forward(self, statistics: Tensor, speakers: Tensor | None = None) -> Tensor:
-        weight = self.weight if speakers is None else self.held_out[speakers % SPEAKER_GROUPS]
-        with torch.autocast(statistics.device.type, enabled=False):
-            return _apply(weight, statistics.float())
+        fit = self.weight if speakers is None else self.held_out[speakers % SPEAKER_GROUPS]
+        return apply_fit(fit, statistics)
 
-    def fit(self, batches: Iterable[ProbeRows], size: int) -> None:
-        """Solve on `size` shuffled rows, and scale the result by its held-out scores."""
-        fits = self.weight.new_zeros(1 + SPEAKER_GROUPS, *self.weight.shape)
+    def voice_logits(self, statistics: Tensor) -> Tensor:
+        """Logits that still hold the speaker's offset, for `remove_voice`."""
+        return apply_fit(self.centred, statistics)
+
+    def remove_voice(self, logits: Tensor, enrolment: Tensor) -> Tensor:
+        """Centre on the enrolment clips' mean, as far as so few clips can be trusted.
+
+        The probe is linear, so centring its logits is centring its features.
+        """
+        trust = len(enrolment) / (len(enrolment) + self.half_trust)
+        return logits - trust * enrolment.mean(0)
+
+    def fit(self, batches: Iterable[Rows], size: int) -> None:
+        """Solve on `size` shuffled rows, and scale the results by their held-out scores."""
+        plain = self.weight.new_zeros(1 + SPEAKER_GROUPS, *self.weight.shape)
+        centred = torch.zeros_like(self.centred)
         tested = []
-        for rows in _shards(batches, size):
-            share = len(rows.emotions) / size
+        for rows in shards(batches, size):
             # A shard takes its share of the penalty, so that the mean is close to one big fit.
-            solved, scores = _solve(rows, self.weight.shape[1], self.penalty * share)
-            fits += solved * share
-            tested.append((scores, rows.emotions, rows.weights))
-        fits *= fit_scale(*(torch.cat(part).cpu().numpy() for part in zip(*tested, strict=True)))
-        self.weight, self.held_out = fits[0].clone(), fits[1:]
+            share = len(rows.emotions) / size
+            ridge = Ridge(rows, self.weight.shape[1], self.penalty * share)
+            solved = ridge.solve(), centred_fits(ridge)
+            plain += share * ridge.for_raw_statistics(solved[0])
+            centred += share * ridge.for_raw_statistics(solved[1])[0]
+            tested.append((*map(ridge.held_out_scores, solved), *rows[1:]))
+            del rows, ridge  # before the next shard is read
+
+        columns = map(torch.cat, zip(*tested, strict=True))
+        scores, voice_scores, emotions, speakers, weights = columns
+        plain *= _scale(scores, emotions, weights)
+        self.weight, self.held_out = plain[0].clone(), plain[1:]
+        self.centred = centred * _scale(voice_scores, emotions, weights)
+        self.half_trust.fill_(clips_for_half_trust(voice_scores, emotions, speakers))
 
 
-def _apply(weight: Tensor, statistics: Tensor) -> Tensor:
-    return (statistics[:, None] @ weight[..., :-1, :])[:, 0] + weight[..., -1, :]
-
-
-def _shards(batches: Iterable[ProbeRows], size: int) -> Iterator[ProbeRows]:
-    shard_size = size / math.ceil(size / SHARD_ROWS)
-    pending, seen, shards = [], 0, 0
-    for batch in batches:
-        pending.append(batch)
-        seen += len(batch.emotions)
-        if seen == size or seen >= (shards + 1) * shard_size:
-            shard = ProbeRows(*map(torch.cat, zip(*pending, strict=True)))
-            pending, shards = [], shards + 1
-            yield shard
-
-
-def _solve(rows: ProbeRows, classes: int, penalty: float) -> tuple[Tensor, Tensor]:
-    """The full fit followed by each group's held-out fit, and every row's held-out scores."""
-    shares = rows.weights / rows.weights.sum()
-    centre, spread = shares @ rows.statistics, rows.statistics.std(0, correction=0) + 1e-4
-    features = rows.statistics.sub_(centre).div_(spread)  # in place: the largest tensor in a run
-    targets = one_hot(rows.emotions, classes).float()
-    prior = shares @ targets
-
-    gram = features @ features.T
-    gram.diagonal().add_(penalty * features.shape[1] / rows.weights)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram), out=gram)
-    dual = inverse @ (targets - prior)
-
-    # Leaving rows out changes the solution by a block of the inverse: nothing is solved again.
-    duals, scores = [dual], targets.clone()
-    for group in range(SPEAKER_GROUPS):
-        out = rows.speakers % SPEAKER_GROUPS == group
-        residuals = torch.linalg.solve(inverse[out][:, out], dual[out])
-        duals.append(dual - inverse[:, out] @ residuals)
-        scores[out] -= residuals
-
-    weights = (features.T @ torch.cat(duals, dim=1)) / spread[:, None]
-    weights = weights.unflatten(1, (-1, classes)).transpose(0, 1)
-    return torch.cat([weights, (prior - centre @ weights)[:, None]], dim=1), scores
+def _scale(scores: Tensor, emotions: Tensor, weights: Tensor) -> float:
+    return fit_scale(scores.cpu().numpy(), emotions.cpu().numpy(), weights.cpu().numpy())

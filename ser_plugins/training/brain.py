@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 from speechbrain import Brain, Stage
 from speechbrain.utils.epoch_loop import EpochCounter
@@ -12,6 +13,7 @@ from torch.utils.data import DataLoader
 
 from ser_plugins.corpora import Clip
 from ser_plugins.errors import SettingsError
+from ser_plugins.evaluation.enrolment import Tally, tally_enrolment
 from ser_plugins.evaluation.metrics import score, summary
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.levels import Encoder
@@ -55,12 +57,25 @@ class EmotionBrain(Brain):
 
     def predict(self, clips: Sequence[Clip]) -> Predictions:
         """Each clip's probabilities: the mean of its segments' posteriors."""
-        self.emotions = torch.zeros(len(clips), len(self.network.labels))
+        self.embeddings = torch.zeros(len(clips), self.network.embedding_width)
+        self.segments = torch.zeros(len(clips), 1)
         self.genders = torch.zeros(len(clips), len(GENDERS))
         self.evaluate(self._loader(clips, training=False), progressbar=False)
-        probabilities = (self.emotions / self.emotions.sum(1, keepdim=True)).double().numpy()
+        self.embeddings /= self.segments
+        probabilities = self.network.decide(self.embeddings).double().numpy()
         genders = [GENDERS[i] for i in self.genders.argmax(1)] if self.genders.any() else None
         return Predictions(self.network.labels, list(clips), probabilities, genders)
+
+    def test(self, clips: Sequence[Clip]) -> tuple[Predictions, Tally]:
+        """`predict`, and what enrolling each speaker would have changed."""
+        predictions = self.predict(clips)
+        embeddings = self.embeddings.to(self.device)
+
+        def classify(tested: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
+            probabilities = self.network.decide_enrolled(embeddings[tested], embeddings[enrolled])
+            return probabilities.argmax(-1).cpu().numpy()
+
+        return predictions, tally_enrolment(predictions, classify) if self.network.can_enrol else {}
 
     def compute_forward(self, batch: Batch, stage: Stage) -> tuple[Output, Batch]:
         batch = batch.to(self.device)
@@ -72,7 +87,8 @@ class EmotionBrain(Brain):
     ) -> Tensor:
         output, on_device = predictions
         if stage != Stage.TRAIN:
-            self.emotions.index_add_(0, batch.clips, output.logits.float().softmax(-1).cpu())
+            self.embeddings.index_add_(0, batch.clips, output.rows().cpu())
+            self.segments.index_add_(0, batch.clips, torch.ones(len(batch.clips), 1))
             if output.gender_logits is not None:
                 self.genders.index_add_(0, batch.clips, output.gender_logits.softmax(-1).cpu())
         loss = self.network.loss(output, on_device)

@@ -4,7 +4,7 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from ser_plugins.corpora import Fold
 from ser_plugins.errors import SettingsError
+from ser_plugins.evaluation.enrolment import Tally
 from ser_plugins.evaluation.outputs import METRICS, PREDICTIONS
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.storage import read_json, write_json
@@ -30,6 +31,7 @@ class FoldResult:
     history: list[dict[str, Any]]
     valid: Predictions
     test: Predictions
+    enrolment: Tally = field(default_factory=dict)
 
 
 class RunFolder:
@@ -107,7 +109,7 @@ class RunFolder:
         data = read_json(self._fold_file(number))
         valid = Predictions.from_data(data["valid"], fold.valid)
         test = Predictions.from_data(data["test"], fold.test)
-        return FoldResult(data["epochs"], data["history"], valid, test)
+        return FoldResult(**data | {"valid": valid, "test": test})
 
     def write_fold(self, number: int, result: FoldResult) -> None:
         tables = {"valid": result.valid.to_data(), "test": result.test.to_data()}

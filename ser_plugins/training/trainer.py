@@ -56,7 +56,7 @@ class NetworkTrainer:
             logger.info("  refitting with the validation speakers, for %d epochs", epochs)
             brain = self._fit(f"{number}-refit", [*fold.train, *fold.valid], [], epochs)
         self.tested = brain.network
-        return FoldResult(epochs, history, valid, brain.predict(fold.test))
+        return FoldResult(epochs, history, valid, *brain.test(fold.test))
 
     def final_model(self, folds: Sequence[Fold], results: Sequence[FoldResult]) -> Network:
         """The tested model after one split; after several, a fit to every speaker."""

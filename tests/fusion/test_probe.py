@@ -3,9 +3,7 @@ import torch
 from sklearn.linear_model import Ridge
 
 from ser_plugins.evaluation.metrics import balanced_weights
-from ser_plugins.fusion import RidgeProbe
-from ser_plugins.fusion import probe as probe_module
-from ser_plugins.fusion.probe import ProbeRows
+from ser_plugins.fusion import RidgeProbe, ridge
 
 FEATURES = 40
 
@@ -15,14 +13,14 @@ def make_rows(count, signal):
     emotions = torch.multinomial(torch.tensor([3.0, 1, 1]), count, replacement=True)
     statistics = 5 + 2 * (torch.randn(count, FEATURES) + signal * torch.eye(3, FEATURES)[emotions])
     weights = torch.tensor(balanced_weights(emotions.numpy())).float()
-    return ProbeRows(statistics, emotions, torch.arange(count) % 4, weights)
+    return ridge.Rows(statistics, emotions, torch.arange(count) % 4, weights)
 
 
 def fit(rows, penalty=0.3):
     probe = RidgeProbe(penalty)
     probe.connect(FEATURES, 3)
     batches = zip(*(column.split(7) for column in rows), strict=True)
-    probe.fit((ProbeRows(*batch) for batch in batches), len(rows.emotions))
+    probe.fit((ridge.Rows(*batch) for batch in batches), len(rows.emotions))
     return probe
 
 
@@ -33,8 +31,8 @@ def test_it_is_scaled_ridge_and_held_out_scores_are_real_refits():
     targets = np.eye(3)[rows.emotions] - 1 / 3
 
     def reference(keep):
-        ridge = Ridge(0.3 * FEATURES, fit_intercept=False)
-        return ridge.fit(features[keep], targets[keep], weights[keep]).predict(features) + 1 / 3
+        model = Ridge(0.3 * FEATURES, fit_intercept=False)
+        return model.fit(features[keep], targets[keep], weights[keep]).predict(features) + 1 / 3
 
     probe = fit(rows)
     logits = probe(rows.statistics).numpy()
@@ -52,9 +50,28 @@ def test_memorised_noise_earns_no_confidence():
     assert logits.softmax(1).max() < 0.5
 
 
+def test_enrolment_removes_a_new_voice():
+    rows = make_rows(600, signal=3)._replace(speakers=torch.arange(600) % 12)
+    rows.statistics.add_(8 * torch.randn(12, FEATURES)[rows.speakers])
+    new = rows.speakers >= 9
+    probe = fit(ridge.Rows(*(column[~new] for column in rows)))
+    plain, enrolled = [], []
+    for speaker in (9, 10, 11):
+        statistics, emotions = (column[rows.speakers == speaker] for column in rows[:2])
+        logits = probe.voice_logits(statistics)
+        plain += probe(statistics[20:]).argmax(1) == emotions[20:]
+        enrolled += probe.remove_voice(logits[20:], logits[:20]).argmax(1) == emotions[20:]
+    assert np.mean(enrolled) > np.mean(plain) + 0.15
+
+
+def test_speakers_heard_in_one_emotion_each_give_no_enrolment():
+    rows = make_rows(60, signal=3)
+    assert fit(rows._replace(speakers=torch.arange(60))).half_trust == torch.inf
+
+
 def test_shards_come_close_to_one_fit(monkeypatch):
     rows = make_rows(1000, signal=2)
     whole = fit(rows).weight[:-1].flatten()
-    monkeypatch.setattr(probe_module, "SHARD_ROWS", 300)
+    monkeypatch.setattr(ridge, "SHARD_ROWS", 300)
     sharded = fit(rows).weight[:-1].flatten()
     assert 0.97 < torch.cosine_similarity(whole, sharded, dim=0) < 0.9999

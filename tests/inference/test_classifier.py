@@ -44,7 +44,7 @@ def test_it_has_speechbrains_interface(model, demo, voice):
     assert out_prob.exp().sum() == pytest.approx(1)
     assert (score, index) == out_prob.max(1)
     assert text_lab == [model.labels[index]] == [model.predict(voice, RATE).label]
-    assert model.encode_batch(torch.tensor(voice)).shape == (1, 1, 244)
+    assert model.encode_batch(torch.tensor(voice)).shape == (1, 1, 4 + 240 + 4)
 
 
 def test_a_clip_scores_the_same_alone_and_in_a_batch(model, demo):
