@@ -1,0 +1,148 @@
+"""Expert 3: a CRNN's view of each piece joined to openSMILE's, under a BLSTM and attention."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from ser_plugins.audio.conditioning import Conditioner
+from ser_plugins.errors import SettingsError
+from ser_plugins.experts.augmentation import Augmentation
+from ser_plugins.experts.base import Expert, Objective
+from ser_plugins.experts.functionals import Functionals
+from ser_plugins.experts.layers import Averaged, Convolutions, Reader, Scaler
+from ser_plugins.experts.pieces import ExpertSpectrogram, Pieces, by_clip, mean_by_clip
+from ser_plugins.levels import Extractor, Sequences
+from ser_plugins.levels.standardizer import Standardizer
+from ser_plugins.model import Batch, Output
+from ser_plugins.plugins import Plugin
+
+
+class Crnn(Plugin, nn.Module):
+    """Turns each piece into `width` values: convolutions, a BLSTM, attention and two layers."""
+
+    def __init__(
+        self, filters: Sequence[int], hidden: int, dense: int, width: int, dropout: float
+    ) -> None:
+        super().__init__()
+        self.filters, self.hidden, self.width, self.dropout = filters, hidden, width, dropout
+        self.convolutions = Convolutions(filters)
+        self.dense = nn.Sequential(nn.Linear(2 * hidden, dense), nn.ReLU(), nn.Linear(dense, width))
+
+    def connect(self, bins: int, classes: int) -> None:
+        """Build what depends on the model: the BLSTM, and a head for the CRNN's own opinion."""
+        step_width = self.filters[-1] * math.ceil(bins / 2 ** len(self.filters))
+        self.reader = Reader(nn.LSTM, step_width, self.hidden, layers=1, dropout=self.dropout)
+        self.head = nn.Linear(self.width, classes)
+
+    def forward(self, pieces: Tensor) -> Tensor:
+        steps = self.convolutions(pieces).permute(0, 2, 3, 1).flatten(2)
+        lengths = torch.full([len(steps)], steps.shape[1], device=steps.device)
+        return self.dense(self.reader(Sequences(steps, lengths, torch.empty(0))))
+
+
+@dataclass(frozen=True)
+class _Output(Output):
+    crnn_logits: Tensor | None = None
+
+
+class MultiLevelCrnn(Expert):
+    """Joins two levels of each piece, and reads the pieces in turn. Either level may be None.
+
+    Args:
+        functionals: For each of openSMILE's feature sets, the names to take, or None for all.
+        noise: The deviation of the noise that training adds to the standardised functionals.
+        crnn_loss: The weight of a second loss, on the CRNN's own opinion.
+        warm_start_epochs: For this many epochs the CRNN trains, and answers, alone.
+        averaging: The decay of the moving average of the weights.
+    """
+
+    warm_start_left: Tensor  # in training segments; it is over once this is negative
+
+    def __init__(
+        self,
+        labels: Sequence[str],
+        conditioner: Conditioner,
+        spectrogram: ExpertSpectrogram,
+        pieces: Pieces,
+        objective: Objective,
+        augmentation: Augmentation,
+        crnn: Crnn | None,
+        functionals: Mapping[str, Sequence[str] | None] | None,
+        noise: float,
+        hidden: int,
+        layers: int,
+        dropout: float,
+        pooling: str,
+        dense: int,
+        crnn_loss: float,
+        warm_start_epochs: int,
+        averaging: float,
+    ) -> None:
+        super().__init__(labels, conditioner, spectrogram, pieces, objective, dense)
+        if not (crnn or functionals):
+            raise SettingsError("expert 3 needs its crnn, its functionals or both")
+        self.augmentation = augmentation
+        self.standardizer = Standardizer(spectrogram.width)
+        self.functionals = Functionals(pieces, functionals) if functionals else None
+        width = self.functionals.width if self.functionals else 0
+        self.scaler = Scaler(width, noise)
+        if crnn:
+            crnn.connect(spectrogram.width, len(labels))
+            width += crnn.width
+        reader = Reader(nn.LSTM, width, hidden, layers, dropout, pooling)
+        self.layers = Averaged(_Layers(crnn, reader, dense, len(labels)), averaging)
+        self.crnn_loss, self.warm_start_epochs = crnn_loss, warm_start_epochs
+        self.register_buffer("warm_start_left", torch.tensor(-1))
+
+    def extractors(self) -> dict[str, Extractor]:
+        functionals = {"functionals": self.functionals} if self.functionals else {}
+        return {**super().extractors(), **functionals}
+
+    def prepare(self, batches: Iterable[Batch], size: int) -> None:
+        if self.warm_start_epochs:
+            self.warm_start_left.fill_(self.warm_start_epochs * size)
+        for batch in batches:
+            self.standardizer.observe(batch.features["spectrogram"])
+            if self.functionals:
+                self.scaler.observe(batch.features["functionals"])
+
+    def forward(self, features: Mapping[str, Sequences], speakers: Tensor | None = None) -> Output:
+        pieces, counts = self.pieces.cut(features["spectrogram"], jitter=self.training)
+        images = self.standardizer(self.augmentation(pieces, counts))
+        functionals = images.new_empty(len(images), 0)
+        if self.functionals:
+            functionals = self.scaler(features["functionals"].frames[features["functionals"].mask])
+        output = self.layers(images, functionals, counts)
+        if self.training:
+            self.warm_start_left -= len(counts)
+        if output.crnn_logits is None:
+            return output
+        return replace(
+            output, logits=output.logits.where(self.warm_start_left < 0, output.crnn_logits)
+        )
+
+    def loss(self, output: Output, batch: Batch) -> Tensor:
+        loss = super().loss(output, batch)
+        if isinstance(output, _Output) and output.crnn_logits is not None:
+            loss = loss + self.crnn_loss * self.objective(output.crnn_logits, batch)
+        return loss
+
+
+class _Layers(nn.Module):
+    def __init__(self, crnn: Crnn | None, reader: Reader, dense: int, classes: int) -> None:
+        super().__init__()
+        self.crnn, self.reader = crnn, reader
+        self.dense = nn.Sequential(nn.Linear(reader.width, dense), nn.ReLU())
+        self.head = nn.Linear(dense, classes)
+
+    def forward(self, images: Tensor, functionals: Tensor, counts: list[int]) -> _Output:
+        rows, crnn_logits = functionals, None
+        if self.crnn:
+            local = self.crnn(images)
+            crnn_logits = self.crnn.head(mean_by_clip(local, counts))
+            rows = torch.cat([local, functionals], dim=-1)
+        embedding = self.dense(self.reader(by_clip(rows, counts)))
+        return _Output(self.head(embedding), embedding, crnn_logits=crnn_logits)

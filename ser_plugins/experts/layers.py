@@ -1,0 +1,106 @@
+"""Layers that the experts share."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+from ser_plugins.fusion.pooling import make_pooling
+from ser_plugins.levels import Sequences
+from ser_plugins.levels.recurrent import Bidirectional
+from ser_plugins.levels.standardizer import Standardizer
+
+PLANES = 3
+FURTHEST = 5.0  # deviations from the mean
+SLOPE_GAIN = 3.5  # brings a standardised spectrogram's slopes to about unit variance
+
+
+class Convolutions(nn.Sequential):
+    """[pieces, time, bins] through convolution, 2 × 2 max-pooling and ReLU for each of `filters`.
+
+    As published, the first kernel is 3 × 3, the others are 5 × 5, and an image has three planes.
+    Here they are the spectrogram and its slopes along both axes, where the paper has colours.
+    """
+
+    def __init__(self, filters: Sequence[int]) -> None:
+        super().__init__()
+        for stage, (inputs, outputs) in enumerate(pairwise([PLANES, *filters])):
+            self.append(nn.Conv2d(inputs, outputs, 5 if stage else 3, padding="same"))
+            self.append(nn.MaxPool2d(2, ceil_mode=True))
+            self.append(nn.GroupNorm(1, outputs))
+            self.append(nn.ReLU())
+
+    def forward(self, pieces: Tensor) -> Tensor:
+        slopes = (SLOPE_GAIN * slope for slope in torch.gradient(pieces, dim=(1, 2)))
+        # Channels last is the fastest layout on a CPU.
+        return super().forward(torch.stack([pieces, *slopes], dim=-1).permute(0, 3, 1, 2))
+
+
+class Scaler(Standardizer):
+    """Standardises, reins in outliers, and in training adds noise whose deviation is `noise`."""
+
+    def __init__(self, width: int, noise: float) -> None:
+        super().__init__(width)
+        self.noise = noise
+
+    def forward(self, values: Tensor) -> Tensor:
+        scaled = super().forward(values).clamp(-FURTHEST, FURTHEST)
+        return scaled + self.noise * torch.randn_like(scaled) if self.training else scaled
+
+
+class Reader(nn.Module):
+    """Recurrent layers and a pooling: a padded sequence to one vector, `width` wide."""
+
+    def __init__(
+        self,
+        cell: type[nn.LSTM] | type[nn.GRU],
+        input_width: int,
+        hidden: int,
+        layers: int,
+        dropout: float,
+        pooling: str = "attention",
+        bidirectional: bool = True,
+    ) -> None:
+        super().__init__()
+        stack = Bidirectional if bidirectional else _Onward
+        self.recurrent = stack(cell, input_width, hidden, layers, dropout)
+        self.pooling = make_pooling(pooling, hidden * (1 + bidirectional))
+        self.width = self.pooling.width
+
+    def forward(self, sequences: Sequences) -> Tensor:
+        return self.pooling(self.recurrent(sequences))
+
+
+class _Onward(nn.Module):
+    def __init__(
+        self, cell: type[nn.LSTM] | type[nn.GRU], width: int, hidden: int, layers: int, drop: float
+    ) -> None:
+        super().__init__()
+        self.cells = cell(width, hidden, layers, batch_first=True, dropout=drop * (layers > 1))
+        self.dropout = nn.Dropout(drop)
+
+    def forward(self, sequences: Sequences) -> Sequences:
+        return sequences.with_frames(self.dropout(self.cells(sequences.frames)[0]))
+
+
+class Averaged(nn.Module):
+    """Trains `layers`, and evaluates with a moving average of their weights.
+
+    On a small corpus the weights wander from step to step, and their average scores more
+    steadily. Each step keeps the share `decay` of the average.
+    """
+
+    def __init__(self, layers: nn.Module, decay: float) -> None:
+        super().__init__()
+        self.latest = layers
+        self.average = AveragedModel(layers, multi_avg_fn=get_ema_multi_avg_fn(decay))
+        self.average.requires_grad_(False)
+
+    def forward(self, *inputs: Any) -> Any:
+        if not self.training:
+            return self.average(*inputs)
+        self.average.update_parameters(self.latest)
+        return self.latest(*inputs)

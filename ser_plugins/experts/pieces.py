@@ -1,0 +1,104 @@
+"""The experts' spectrogram, and how they cut it into pieces of about a second."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torchaudio.functional import melscale_fbanks
+
+from ser_plugins.audio import SAMPLE_RATE
+from ser_plugins.errors import SettingsError
+from ser_plugins.levels import Features, Sequences, Spectrogram
+from ser_plugins.plugins import Plugin
+
+FFT_SIZE, HOP = 1024, 512  # a second gives the paper's 32 × 513
+BINS = FFT_SIZE // 2 + 1
+
+
+class ExpertSpectrogram(Spectrogram):
+    """[time, width] in decibels: all 513 bins, or their power gathered into `mel_bands`."""
+
+    filters: Tensor | None
+
+    def __init__(self, mel_bands: int | None = None) -> None:
+        super().__init__(FFT_SIZE, FFT_SIZE, HOP, BINS)
+        self.width = mel_bands or BINS
+        filters = None
+        if mel_bands:
+            filters = melscale_fbanks(BINS, 0, SAMPLE_RATE / 2, mel_bands, SAMPLE_RATE)
+        self.register_buffer("filters", filters, persistent=False)
+
+    def forward(self, waveform: Tensor) -> Features:
+        features = super().forward(waveform)
+        if self.filters is None:
+            return features
+        power = 10 ** (features.frames / 10) @ self.filters
+        return Features(10 * power.clamp(min=1e-10).log10())
+
+
+class Pieces(Plugin):
+    """Cuts a clip into equal pieces, spread evenly from its start to its end.
+
+    No piece is padded: a clip that is shorter than one repeats to fill it.
+
+    Args:
+        seconds: The length of a piece.
+        hop_seconds: The most time from the start of one piece to the start of the next.
+    """
+
+    def __init__(self, seconds: float = 1.0, hop_seconds: float = 1.0) -> None:
+        if not 0 < hop_seconds <= seconds:
+            raise SettingsError("the pieces' hop must be above 0 s, and no longer than a piece")
+        self.frames = math.ceil(seconds * SAMPLE_RATE / HOP)
+        self.hop = math.ceil(hop_seconds * SAMPLE_RATE / HOP)
+
+    def cut(self, spectrograms: Sequences, jitter: bool = False) -> tuple[Tensor, list[int]]:
+        """Every piece of a batch, [pieces, frames, bins], and how many each clip gave.
+
+        With `jitter`, each piece moves at random by up to half a hop.
+        """
+        pieces = []
+        for clip in _unpadded(spectrograms):
+            starts = self._starts(len(clip))
+            if jitter:
+                starts += torch.randint_like(starts, self.hop + 1) - self.hop // 2
+            pieces.append(_windows(clip, starts.clamp(0, self._spare(len(clip))), self.frames))
+        return torch.cat(pieces), [len(group) for group in pieces]
+
+    def draw(self, spectrograms: Sequences, count: int) -> tuple[Tensor, list[int]]:
+        """Like `cut`, but `count` pieces from anywhere in each clip."""
+        pieces = [
+            _windows(clip, torch.randint(self._spare(len(clip)) + 1, (count,)), self.frames)
+            for clip in _unpadded(spectrograms)
+        ]
+        return torch.cat(pieces), [count] * len(pieces)
+
+    def cut_waveform(self, waveform: Tensor) -> Tensor:
+        """The samples under each piece that `cut` gives: [pieces, samples]."""
+        starts = self._starts(math.ceil(len(waveform) / HOP))
+        return _windows(waveform, starts * HOP, self.frames * HOP)
+
+    def _starts(self, length: int) -> Tensor:
+        spare = self._spare(length)
+        return torch.linspace(0, spare, math.ceil(spare / self.hop) + 1).round().long()
+
+    def _spare(self, length: int) -> int:
+        return max(length - self.frames, 0)
+
+
+def by_clip(rows: Tensor, counts: Sequence[int]) -> Sequences:
+    """A row for each piece, regrouped as a sequence for each clip."""
+    return Sequences.stack([Features(group) for group in rows.split(list(counts))])
+
+
+def mean_by_clip(rows: Tensor, counts: Sequence[int]) -> Tensor:
+    return torch.stack([group.mean(0) for group in rows.split(list(counts))])
+
+
+def _unpadded(batch: Sequences) -> list[Tensor]:
+    return [clip[:end] for clip, end in zip(batch.frames, batch.lengths.tolist(), strict=True)]
+
+
+def _windows(values: Tensor, starts: Tensor, size: int) -> Tensor:
+    return values[(starts[:, None] + torch.arange(size)) % len(values)]
