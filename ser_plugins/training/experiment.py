@@ -11,6 +11,7 @@ from ser_plugins.evaluation.outputs import describe_data, write_outputs
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.storage import fingerprint
 from ser_plugins.training.hparams import Hparams
+from ser_plugins.training.members import inherit_settings
 from ser_plugins.training.run_folder import FoldResult, RunFolder
 from ser_plugins.training.settings import OPERATIONAL
 
@@ -19,19 +20,30 @@ logger = logging.getLogger(__name__)
 
 def train(hparams: Hparams) -> RunFolder:
     """Train, test and save the model that `hparams` describes, resuming where a run stopped."""
+    if "members" in hparams.values:
+        hparams.settings = inherit_settings(hparams)
     settings = hparams.settings
     dataset = load_dataset(settings)
     folds = make_folds(dataset, settings.protocol, settings.folds, settings.split_seed)
-    default_folder = Path("results", hparams.name, f"{dataset.name}-{settings.protocol}")
-    folder = RunFolder(settings.output_folder or default_folder)
-    identity = _identity(hparams, folds)
+    folder = RunFolder(settings.output_folder or default_folder(hparams, dataset))
+    return run(hparams, dataset, folds, folder)
+
+
+def run(hparams: Hparams, dataset: Dataset, folds: Sequence[Fold], folder: RunFolder) -> RunFolder:
+    """`train`, on data that is already loaded and split.
+
+    An hparams file may name its own `trainer`, with the methods of `NetworkTrainer`. If that has
+    `findings` too, they are added to metrics.json.
+    """
+    settings, identity = hparams.settings, identify(hparams, folds)
     folder.check(identity, settings.overwrite)
 
     # Bad input has been refused by now, without the seconds that importing torch takes.
     from ser_plugins.inference.model_folder import save_model
     from ser_plugins.training.trainer import NetworkTrainer
 
-    trainer = NetworkTrainer(hparams, dataset, folder)
+    make_trainer = hparams.build("trainer") if "trainer" in hparams.values else NetworkTrainer
+    trainer = make_trainer(hparams, dataset, folder)
     with folder.claim(identity | trainer.identity(), settings.overwrite), folder.logging():
         folder.hyperparams.write_text(hparams.text, encoding="utf-8")
         about = {"hparams": hparams.name, "protocol": settings.protocol}
@@ -51,7 +63,8 @@ def train(hparams: Hparams) -> RunFolder:
             save_model(folder.model, trainer.final_model(folds, results), scores | about)
         details = [_describe_fold(*pair) for pair in zip(folds, results, strict=True)]
         tested = [result.test for result in results]
-        write_outputs(folder.path, dataset, tested, scores | about | {"folds": details})
+        findings = trainer.findings() if hasattr(trainer, "findings") else {}
+        write_outputs(folder.path, dataset, tested, scores | about | findings | {"folds": details})
         folder.drop_checkpoints()
         logger.info("Test result: %s", summary(scores))
         for note in about["notes"]:
@@ -60,7 +73,11 @@ def train(hparams: Hparams) -> RunFolder:
     return folder
 
 
-def _identity(hparams: Hparams, folds: Sequence[Fold]) -> dict[str, Any]:
+def default_folder(hparams: Hparams, dataset: Dataset) -> Path:
+    return Path("results", hparams.name, f"{dataset.name}-{hparams.settings.protocol}")
+
+
+def identify(hparams: Hparams, folds: Sequence[Fold]) -> dict[str, Any]:
     """What the result depends on. The data count by content, wherever they lie."""
     values = hparams.values | hparams.settings.model_dump(exclude=set(DataOptions.model_fields))
     ignored = OPERATIONAL | set(DataOptions.model_fields)

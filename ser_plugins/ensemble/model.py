@@ -1,0 +1,38 @@
+"""Several recognizers and a rule, as one recognizer."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from ser_plugins.ensemble.rule import Rule
+from ser_plugins.model import Recognizer
+
+
+class Ensemble(Recognizer):
+    """Its embedding is every member's probabilities, side by side, and `rule` decides on them."""
+
+    def __init__(self, members: Mapping[str, Recognizer], rule: Rule) -> None:
+        super().__init__()
+        self.members = dict(members)
+        self.member = nn.ModuleList(members.values())  # registers them, whatever their names
+        self.labels = next(iter(members.values())).labels
+        self.embedding_width = len(members) * len(self.labels)
+        self.rule = rule
+        rule.connect(list(members.values()))
+
+    def embed(self, waveform: Tensor) -> Tensor:
+        opinions, segments = [], 1
+        for member in self.members.values():
+            rows = member.embed(waveform)
+            opinions.append(member.decide(rows.mean(0)))
+            segments = max(segments, len(rows))
+        # Members cut a passage in their own ways. The repeats keep its weight in a long recording.
+        return torch.cat(opinions).expand(segments, -1)
+
+    def decide(self, embeddings: Tensor) -> Tensor:
+        return self.rule(self.opinions(embeddings))
+
+    def opinions(self, embeddings: Tensor) -> Tensor:
+        """Clip embeddings to the members' probabilities: [..., members, labels]."""
+        return embeddings.unflatten(-1, (len(self.members), -1))

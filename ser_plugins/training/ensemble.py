@@ -1,0 +1,191 @@
+"""Combining runs into an ensemble, after training those that are missing."""
+
+import copy
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ser_plugins.corpora import Dataset, Fold, make_folds
+from ser_plugins.ensemble import Ensemble, Rule
+from ser_plugins.ensemble.comparison import compare, tabulate
+from ser_plugins.errors import SettingsError
+from ser_plugins.evaluation.predictions import Predictions
+from ser_plugins.inference.model_folder import load_model
+from ser_plugins.model import Recognizer
+from ser_plugins.options import Options
+from ser_plugins.storage import fingerprint, read_json
+from ser_plugins.training import experiment
+from ser_plugins.training.hparams import Hparams, find_hparams
+from ser_plugins.training.members import SPLIT, check_member, is_finished, list_members
+from ser_plugins.training.run_folder import FoldResult, RunFolder
+from ser_plugins.training.settings import RunSettings
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Member:
+    run: RunFolder
+    identity: dict[str, Any]
+    model: Recognizer  # untrained while `pending`
+    pending: Hparams | None = None  # what has to be trained into `run` first
+
+
+class EnsembleTrainer:
+    """Fits rules to the members' stored validation predictions, fold by fold.
+
+    Every member is checked, and its model built, before any of them trains.
+    """
+
+    def __init__(self, hparams: Hparams, dataset: Dataset, folder: RunFolder) -> None:
+        self.settings, self.dataset, self.folder = hparams.settings, dataset, folder
+        settings = self.settings
+        self.folds = make_folds(dataset, settings.protocol, settings.folds, settings.split_seed)
+        entries = list_members(hparams)
+        for run in (entry for entry in entries if isinstance(entry, RunFolder)):
+            if run.path.resolve() == folder.path.resolve():
+                raise SettingsError(f"{run.path} is a member: give another --output_folder")
+            check_member(run, experiment.identify(hparams, self.folds), dataset.labels, self.folds)
+        self.members = {
+            name: _existing(entry) if isinstance(entry, RunFolder) else self._plan(name, entry)
+            for name, entry in zip(_names(entries), entries, strict=True)
+        }
+        self.models = [member.model for member in self.members.values()]
+        self.rule = hparams.values["rule"]
+        self.rules = _usable_rules(hparams.build("rules"), self.rule, self.models)
+
+    def identity(self) -> dict[str, Any]:
+        """A member's folder may come to hold another run, while its name stays."""
+        return {"member runs": fingerprint([member.identity for member in self.members.values()])}
+
+    @cached_property
+    def results(self) -> list[list[FoldResult]]:
+        """For each fold, each member's result. Members that are missing are trained now."""
+        for name, member in self.members.items():
+            if member.pending is not None:
+                logger.info("Training the member %s in %s", name, member.run.path)
+                experiment.run(member.pending, self.dataset, self.folds, member.run)
+        return [
+            [_read_fold(member.run, number, fold) for member in self.members.values()]
+            for number, fold in enumerate(self.folds, start=1)
+        ]
+
+    def run_fold(self, number: int, fold: Fold) -> FoldResult:
+        return self._combine(self.rules[self.rule], self.results[number - 1])
+
+    def final_model(self, folds: Sequence[Fold], results: Sequence[FoldResult]) -> Ensemble:
+        """The members' saved models, under a rule fitted to every fold's validation clips."""
+        valid = [
+            Predictions.join([r.valid for r in own]) for own in zip(*self.results, strict=True)
+        ]
+        models = {name: load_model(m.run.model).recognizer for name, m in self.members.items()}
+        ensemble = Ensemble(models, copy.deepcopy(self.rules[self.rule]))
+        ensemble.rule.fit(_opinions(valid), torch.tensor(valid[0].targets))
+        return ensemble
+
+    def findings(self) -> dict[str, Any]:
+        """Every rule's scores beside every member's, which are logged too."""
+        members = {
+            name: Predictions.join([result.test for result in own])
+            for name, own in zip(self.members, zip(*self.results, strict=True), strict=True)
+        }
+        rules = {
+            name: Predictions.join([self._combine(rule, fold).test for fold in self.results])
+            for name, rule in self.rules.items()
+        }
+        comparison = compare(members, rules, self.rule)
+        for line in tabulate(comparison):
+            logger.info("%s", line)
+        return {"ensemble": comparison}
+
+    def _combine(self, rule: Rule, members: Sequence[FoldResult]) -> FoldResult:
+        valid, test = [member.valid for member in members], [member.test for member in members]
+        rule = copy.deepcopy(rule)
+        rule.connect(self.models)
+        rule.fit(_opinions(valid), torch.tensor(valid[0].targets))
+        return FoldResult(0, [], _decide(rule, valid), _decide(rule, test))
+
+    def _plan(self, name: str, source: str) -> Member:
+        """A new run, unless the very same one is finished here or in its own default folder."""
+        hparams = Hparams(source, _member_options(self.settings))
+        if "members" in hparams.values:
+            raise SettingsError(f"--members {source}: train that ensemble first, and give its run")
+        identity = experiment.identify(hparams, self.folds)
+        own = RunFolder(self.folder.path / "members" / name)
+        for run in (own, RunFolder(experiment.default_folder(hparams, self.dataset))):
+            if is_finished(run) and identity.items() <= (run.identity() or {}).items():
+                logger.info("The member %s is already trained, in %s", name, run.path)
+                return Member(run, identity, load_model(run.model).recognizer)
+        own.check(identity, self.settings.overwrite)
+        return Member(own, identity, hparams.call("model", labels=self.dataset.labels), hparams)
+
+
+def _existing(run: RunFolder) -> Member:
+    return Member(run, run.identity() or {}, load_model(run.model).recognizer)
+
+
+def _names(entries: Sequence[RunFolder | str]) -> Iterator[str]:
+    """Each member goes by its hparams' name, which is numbered if it comes again."""
+    seen: Counter[str] = Counter()
+    for entry in entries:
+        name = (
+            read_json(entry.metrics)["hparams"]
+            if isinstance(entry, RunFolder)
+            else find_hparams(entry).stem
+        )
+        seen[name] += 1
+        yield name if seen[name] == 1 else f"{name}#{seen[name]}"
+
+
+def _member_options(settings: RunSettings) -> Options:
+    """The settings that the ensemble was given, as they would be typed for a member."""
+    names = (settings.model_fields_set | set(SPLIT)) - {"output_folder"}
+    options: dict[str, str | list[str]] = {}
+    for name, value in settings.model_dump(mode="json", include=names).items():
+        if isinstance(value, dict):
+            value = [f"{key}={item}" for key, item in value.items()]
+        if isinstance(value, list):  # less a corpus plugin, which text cannot name
+            options[name] = [item for item in value if isinstance(item, str)] or "null"
+        else:
+            options[name] = str(value)
+    return options
+
+
+def _usable_rules(
+    rules: Mapping[str, Rule], chosen: str, members: Sequence[Recognizer]
+) -> dict[str, Rule]:
+    if chosen not in rules:
+        raise SettingsError(f"--rule {chosen}: choose from {', '.join(rules)}")
+    usable = {}
+    for name, rule in rules.items():
+        if (objection := rule.objection(members)) is None:
+            usable[name] = rule
+        elif name == chosen:
+            raise SettingsError(f"--rule {name}: {objection}")
+        else:
+            logger.info("The rule %s is left out: %s", name, objection)
+    return usable
+
+
+def _read_fold(run: RunFolder, number: int, fold: Fold) -> FoldResult:
+    if (result := run.read_fold(number, fold)) is None:
+        raise SettingsError(
+            f"{run.path} has lost its predictions for fold {number}: train it again"
+        )
+    return result
+
+
+def _opinions(members: Sequence[Predictions]) -> Tensor:
+    return torch.tensor(np.stack([member.probabilities for member in members], axis=1)).float()
+
+
+def _decide(rule: Rule, members: Sequence[Predictions]) -> Predictions:
+    probabilities = rule(_opinions(members)).double().numpy()
+    return Predictions(members[0].labels, members[0].clips, probabilities)
