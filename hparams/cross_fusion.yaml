@@ -24,7 +24,7 @@ encoder: facebook/wav2vec2-base-960h
 encoder_layers: 6
 frame_layers: [3]
 freeze: true
-target: spectrogram
+target: [spectrogram]
 alpha: 0.1
 alpha_mode: fixed
 

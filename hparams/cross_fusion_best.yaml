@@ -26,7 +26,7 @@ second_encoder: openai/whisper-small
 second_encoder_layers: 7
 second_frame_layers: [5]
 freeze: true
-target: spectrogram
+target: [spectrogram]
 alpha: 0.1
 alpha_mode: fixed
 

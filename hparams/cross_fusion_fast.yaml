@@ -25,7 +25,7 @@ encoder: openai/whisper-base
 encoder_layers: 3
 frame_layers: [2]
 freeze: true
-target: spectrogram
+target: [spectrogram]
 alpha: 0.1
 alpha_mode: fixed
 

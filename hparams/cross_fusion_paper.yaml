@@ -22,7 +22,7 @@ lr: 0.00001
 encoder: facebook/wav2vec2-base-960h
 freeze: false
 alexnet_weights: imagenet  # or the path of torchvision's file, or none
-target: spectrogram
+target: [spectrogram]
 alpha: 0.1
 alpha_mode: uncertainty
 

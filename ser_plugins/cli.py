@@ -49,6 +49,8 @@ def train(context: typer.Context) -> None:
             f"  {', '.join(built_in_hparams())}"
         )
         _exit_with_help(context, usage, RunSettings)
+    if source.startswith("--"):
+        raise SerError("name the hparams first, as in: ser train cross_fusion --data_folder DIR")
     hparams = Hparams(source, parse_options(words))
 
     from ser_plugins.training import experiment

@@ -12,6 +12,11 @@ from typing import Any
 
 import platformdirs
 
+from ser_plugins.errors import SettingsError
+
+# A file name that is not UTF-8 is written with escapes, which JSON reads back.
+TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace"}
+
 
 def cache_folder() -> Path:
     """The home of downloads and cached features: `$SER_CACHE`, or the user's cache folder."""
@@ -21,6 +26,15 @@ def cache_folder() -> Path:
 def fingerprint(data: Any) -> str:
     """A short name that changes whenever this plain data does."""
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse now, without creating it, an output folder that would fail after the work."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise SettingsError(f"cannot write to {folder}: {nearest} is a file")
+    if not os.access(nearest, os.W_OK):
+        raise SettingsError(f"cannot write to {folder}: permission denied")
 
 
 @contextmanager
@@ -40,7 +54,8 @@ def atomic(destination: Path) -> Iterator[Path]:
 
 def write_json(path: Path, data: Any) -> None:
     with atomic(path) as draft:
-        draft.write_text(json.dumps(data, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        text = json.dumps(data, indent=2, ensure_ascii=False)
+        draft.write_text(f"{text}\n", **TEXT)
 
 
 def read_json(path: Path) -> Any:

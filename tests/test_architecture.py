@@ -6,7 +6,17 @@ import ser_plugins
 # A part may import only from those before it.
 ORDER = [
     *("errors", "storage", "plugins", "tables", "options", "audio", "corpora", "evaluation"),
-    *("levels", "model", "fusion", "experts", "ensemble", "inference", "training", "cli"),
+    *(
+        "devices",
+        "levels",
+        "model",
+        "fusion",
+        "experts",
+        "ensemble",
+        "inference",
+        "training",
+        "cli",
+    ),
 ]
 
 

@@ -36,13 +36,13 @@ def test_predict_prints_a_table(ser, run, classifier, folder):
     assert (status, out.split()[0]) == (0, classifier.predict(folder / "a voice.wav").label)
 
 
-def test_a_file_name_stays_text_in_csv(ser, run, folder, monkeypatch):
+def test_a_file_name_stays_text_in_csv(ser, run, classifier, folder, monkeypatch):
     monkeypatch.chdir(folder)
     shutil.move("a voice.wav", "=1+1.wav")
     _, out, _ = ser("predict", "--model", run.model, "=1+1.wav", "--format", "csv")
     (row,) = csv.DictReader(out.splitlines())
     assert row["path"] == "'=1+1.wav"
-    assert float(row[f"p_{row['label']}"]) > 0.25
+    assert float(row["p_sad"]) == classifier.predict("=1+1.wav").scores["sad"]
 
 
 def test_train_by_name_writes_under_results(ser, few_clips, tiny_encoder, tmp_path, monkeypatch):
@@ -69,6 +69,12 @@ def test_inspect_counts_and_lists_bad_files(ser, folder):
         ("train cross_fusion --protocl kfold", "did you mean --protocol"),
         ("train cross_fusion --folds 3", "--folds needs --protocol kfold"),
         ("train cross_fusion --device cuda:99", "no such CUDA device"),
+        ("train --data_folder .", "name the hparams first"),
+        ("train cross_fusion --device cpu --precision bf16", "needs a CUDA device"),
+        ("train cross_fusion --probe false", "--probe takes YAML"),
+        ("train cross_fusion --encoder {encoder} --lr -1", "Invalid learning rate"),
+        ("train cross_fusion --encoder {encoder} --conditioner none", "needs a conditioner"),
+        ("evaluate --corpus demo --model . --output_folder {encoder}/config.json/a", "is a file"),
         ("train cross_fusion --encoder .", "cannot load the encoder '.'"),
         ("predict --model absent absent.wav", "absent.wav"),
         ("predict --model absent .", "no audio files"),
@@ -79,10 +85,10 @@ def test_inspect_counts_and_lists_bad_files(ser, folder):
     ],
 )
 def test_a_mistake_gives_one_line_and_writes_nothing(
-    ser, arguments, message, tmp_path, monkeypatch
+    ser, arguments, message, tiny_encoder, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    status, _, err = ser(*arguments.split())
+    status, _, err = ser(*arguments.format(encoder=tiny_encoder).split())
     assert (status, len(err.splitlines())) == (1, 1)
     assert message in err
     assert list(tmp_path.iterdir()) == []

@@ -39,6 +39,8 @@ class Conditioner(Plugin):
         self.fixed_length = fixed_length
 
     def __call__(self, waveform: Tensor) -> list[Tensor]:
+        if self.trim_db is not None or self.normalize:
+            waveform = remove_offset(waveform)
         if self.trim_db is not None:
             waveform = trim_silence(waveform, self.trim_db)
         if self.normalize:
@@ -48,6 +50,13 @@ class Conditioner(Plugin):
             return [_pad_to(segment, self.segment_length) for segment in segments]
         segments = waveform.tensor_split(math.ceil(len(waveform) / self.segment_length))
         return [_pad_to(segment, SHORTEST_SEGMENT) for segment in segments]
+
+
+def remove_offset(waveform: Tensor) -> Tensor:
+    """Take away a recorder's DC offset, which would pass for sound. Digital silence stays zero."""
+    recorded = waveform != 0
+    offset = waveform.double().sum() / recorded.sum().clamp(min=1)
+    return waveform - offset.float() * recorded
 
 
 def trim_silence(waveform: Tensor, decibels: float) -> Tensor:

@@ -19,7 +19,16 @@ _UNKNOWN_WAV_SIZE = 0x7FFF0000
 
 
 def find_audio(folder: str | Path) -> list[Path]:
-    """Every audio or video file below a folder, sorted. Hidden files and folders are skipped."""
+    """Every audio or video file below a folder, sorted."""
+    return list(filter(is_audio, find_files(folder)))
+
+
+def is_audio(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
+
+
+def find_files(folder: str | Path) -> list[Path]:
+    """Every file below a folder, sorted. Hidden files and folders are skipped."""
 
     def refuse(error: OSError) -> None:
         raise AudioError(f"{error.filename}: {error.strerror}")
@@ -32,8 +41,7 @@ def find_audio(folder: str | Path) -> list[Path]:
             continue
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        paths = (Path(parent, name) for name in names if not name.startswith("."))
-        found.extend(path for path in paths if path.suffix.lower() in SUFFIXES)
+        found.extend(Path(parent, name) for name in names if not name.startswith("."))
     return sorted(found)
 
 

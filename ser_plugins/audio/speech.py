@@ -9,6 +9,7 @@ _BAND_EDGES = [5, 26, 64, 128]  # FFT bins: about 150, 800, 2,000 and 4,000 Hz.
 _SYLLABLE = 6  # Frames, about 0.1 s.
 _RISE = 10 ** (6 / 10)  # 6 dB. Steady noise stays below it.
 _SILENCE = 1e-4  # Of the peak amplitude.
+_FEWEST_STEPS = 16  # Of the file's resolution, up to the peak: a quiet room spans fewer.
 _LEAKAGE = 1e-5  # Of the mean frame's power: less may be a hum leaking through the window.
 
 
@@ -21,11 +22,14 @@ def has_speech(samples: np.ndarray) -> bool:
     sound = _without_silent_ends(samples)
     if len(sound) < _FRAME + (_SYLLABLE - 1) * _HOP:
         return False
+    if np.abs(sound[sound != 0]).min() > 1 / _FEWEST_STEPS:
+        return False
     frames = sliding_window_view(sound - sound.mean(), _FRAME)[::_HOP]
     power = np.abs(np.fft.rfft(frames * _WINDOW)) ** 2
     bands = np.add.reduceat(power, _BAND_EDGES, axis=1)[:, :-1]
     sustained = sliding_window_view(bands, _SYLLABLE, axis=0).min(axis=-1).max(axis=0)
-    floor = np.sort(bands, axis=0)[len(bands) // 10] + _LEAKAGE * power.sum() / len(power)
+    recorded = bands[sliding_window_view(sound, _FRAME)[::_HOP].any(axis=1)]  # Not digital gaps.
+    floor = np.sort(recorded, axis=0)[len(recorded) // 10] + _LEAKAGE * power.sum() / len(power)
     return bool((sustained > _RISE * floor).any())
 
 

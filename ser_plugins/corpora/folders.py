@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from ser_plugins.audio import find_audio
+from ser_plugins.audio.files import find_files, is_audio
 from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.corpora.records import Clip, Entry, LeftOut
 from ser_plugins.corpora.vocabulary import gender_of, split_of
@@ -28,7 +28,13 @@ class LabelFolders(Corpus):
             )
 
     def read(self, folder: Path) -> Iterator[Entry]:
-        parents = {path: path.relative_to(folder).parts[:-1] for path in find_audio(folder)}
+        parents = {}
+        for path in find_files(folder):
+            names = path.relative_to(folder).parts[:-1]
+            if is_audio(path):
+                parents[path] = names
+            elif names:
+                yield LeftOut(path, "not named like an audio file")
         if not self.levels:
             parents = _without_nested_copies(parents)
         levels = self.levels or _levels(folder, set(parents.values()) - {()})
@@ -45,11 +51,13 @@ class LabelFolders(Corpus):
 
 
 def _without_nested_copies(parents: dict[Path, _Branch]) -> dict[Path, _Branch]:
-    """See through a folder that only repeats its neighbours, as in `sad/` and `copy/sad/`."""
-    branches = set(parents.values()) - {()}
+    """See through a folder that only repeats its neighbours: `sad/a.wav` and `copy/sad/a.wav`."""
+    files = {(*names, path.name) for path, names in parents.items() if names}
+    tops = {names[0] for names in files}
+    originals = {names[0] for names in files if names[1:] not in files}
+    copies = {top for top in tops - originals if not split_of(top)}
     return {
-        path: names[1:] if names[1:] in branches and names[:1] not in branches else names
-        for path, names in parents.items()
+        path: names[1:] if set(names[:1]) & copies else names for path, names in parents.items()
     }
 
 
@@ -76,5 +84,7 @@ def _levels(folder: Path, branches: set[_Branch]) -> list[str]:
 
 
 def _names_recur(branches: set[_Branch]) -> bool:
+    """Whether a second-level name comes twice, or is a top-level one too."""
+    tops = {branch[0] for branch in branches}
     second_level = Counter(pair[1] for pair in {branch[:2] for branch in branches} if pair[1:])
-    return any(count > 1 for count in second_level.values())
+    return any(count > 1 or name in tops for name, count in second_level.items())

@@ -46,8 +46,9 @@ def survey(options: DataOptions) -> tuple[Dataset, Findings]:
     findings.clips = unify_spellings(findings.clips)
     if options.ignore_speakers:
         findings.clips = [replace(clip, speaker=None) for clip in findings.clips]
-    if not all(clip.split for clip in findings.clips):
-        findings.clips = [replace(clip, split=None) for clip in findings.clips]
+    if 0 < sum(not clip.split for clip in findings.clips) < len(findings.clips):
+        notes.append("Only part of the data comes split: the rest counts as training data.")
+        findings.clips = [replace(clip, split=clip.split or "train") for clip in findings.clips]
 
     names = dict.fromkeys(re.sub(r"[^\w-]+", "_", source.name)[:40] for source in sources)
     dataset = Dataset(

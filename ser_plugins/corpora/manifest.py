@@ -26,7 +26,7 @@ COLUMNS = {
     "duration": "duration",
     "split": "split set subset partition",
 }
-_NO_VALUE = {"", "n/a", "#n/a", "nan", "null"}
+_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null"}
 _DATA_ROOT = re.compile(r"^(\{data_(root|folder)\}|\$data_(root|folder))/")  # SpeechBrain's.
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*s?")
 

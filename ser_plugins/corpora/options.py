@@ -50,6 +50,7 @@ def _pairs(value: Any) -> dict[str, str]:
 _Corpora = Annotated[
     tuple[str | Corpus, ...], BeforeValidator(_words), PlainSerializer(describe, when_used="json")
 ]
+OnePath = Annotated[Path | None, BeforeValidator(_path)]
 _Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
 
 
@@ -68,7 +69,7 @@ class DataOptions(BaseModel):
         description="a known corpus, or one folder per label; repeat it for several "
         "(with a manifest, the folder that its paths start from)",
     )
-    manifest: Annotated[Path | None, BeforeValidator(_path)] = Field(
+    manifest: OnePath = Field(
         default=None,
         description="a CSV, TSV, xlsx, JSON Lines or SpeechBrain JSON file with path and label, "
         "and optionally speaker, gender, start, end and split",

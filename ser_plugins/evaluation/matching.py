@@ -9,15 +9,18 @@ from ser_plugins.errors import DataError
 
 
 def keep_test_clips(dataset: Dataset) -> Dataset:
-    """Of data that comes split, only the test part."""
-    test = [clip for clip in dataset.clips if clip.split == "test"]
-    if len(test) in (0, len(dataset.clips)):
+    """Of data that comes split, only the test part, or else the validation part."""
+    splits = {clip.split for clip in dataset.clips}
+    if len(splits) == 1:
         return dataset
-    others = [
-        LeftOut(c.path, f"in the {c.split} split") for c in dataset.clips if c.split != "test"
-    ]
-    notes = [*dataset.notes, "Only the data's test split is scored."]
-    return replace(dataset, clips=test, left_out=dataset.left_out + others, notes=notes)
+    kept = "test" if "test" in splits else "valid"
+    others = [LeftOut(c.path, f"in the {c.split} split") for c in dataset.clips if c.split != kept]
+    return replace(
+        dataset,
+        clips=[clip for clip in dataset.clips if clip.split == kept],
+        left_out=dataset.left_out + others,
+        notes=[*dataset.notes, f"Only the data's {kept} split is scored."],
+    )
 
 
 def match_labels(dataset: Dataset, labels: list[str]) -> Dataset:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ser_plugins.corpora import Dataset, Fold
 from ser_plugins.evaluation.predictions import Predictions
-from ser_plugins.storage import atomic, write_json
+from ser_plugins.storage import TEXT, atomic, write_json
 from ser_plugins.tables import write_csv
 
 PREDICTIONS, METRICS = "predictions.csv", "metrics.json"
@@ -62,5 +62,5 @@ def _write_predictions(path: Path, folds: Sequence[Predictions]) -> None:
         for clip, probabilities in zip(fold.clips, fold.probabilities, strict=True)
     )
     columns = ["path", "fold", "speaker", "label", "predicted", *scores, *times]
-    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
+    with atomic(path) as draft, draft.open("w", newline="", **TEXT) as stream:
         write_csv(stream, rows, columns)

@@ -35,6 +35,8 @@ class FusionNetwork(Network):
         alpha: float | None = 0.1,
         alpha_mode: str = "fixed",
     ) -> None:
+        if not isinstance(conditioner, Conditioner) or not levels or fuser is None:
+            raise SettingsError("a fusion network needs a conditioner, levels and a fuser")
         width = fuser.connect({name: level.width for name, level in levels.items()})
         super().__init__(labels, conditioner, width + (len(labels) if probe else 0))
         self.levels = dict(levels)

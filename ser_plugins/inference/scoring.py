@@ -13,12 +13,14 @@ from tqdm import tqdm
 from ser_plugins.audio import SAMPLE_RATE, read_audio
 from ser_plugins.audio.degradations import DEGRADATIONS, generator_for
 from ser_plugins.corpora import DataOptions, Dataset, LeftOut, load_dataset
+from ser_plugins.corpora.options import OnePath
 from ser_plugins.errors import DataError, SettingsError
 from ser_plugins.evaluation.matching import keep_test_clips, match_labels
 from ser_plugins.evaluation.metrics import score, summary
 from ser_plugins.evaluation.outputs import METRICS, PREDICTIONS, describe_data, write_outputs
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.inference.location import locate_model
+from ser_plugins.storage import check_writable
 
 if TYPE_CHECKING:
     from ser_plugins import EmotionClassifier
@@ -28,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 class EvaluationSettings(DataOptions):
     model: str = Field(description="A model folder, or a hub name.")
-    output_folder: Path | None = Field(
+    output_folder: OnePath = Field(
         default=None, description="Where to write predictions.csv and metrics.json, if anywhere."
     )
     degrade: Literal["noise", "babble", "reverb", "telephone", "codec"] | None = Field(
@@ -54,17 +56,16 @@ def evaluate(settings: EvaluationSettings) -> dict[str, Any]:
     dataset, predictions = _predict(classifier, dataset, settings.degrade)
     dataset = replace(dataset, notes=[*dataset.notes, *_caveats(classifier.about, dataset)])
     metrics = score(predictions) | describe_data(dataset, folds=[]) | {"degrade": settings.degrade}
-    if settings.output_folder is not None:
-        write_outputs(settings.output_folder, dataset, [predictions], metrics)
     logger.info("%s, %d clips: %s", dataset.name, len(dataset.clips), summary(metrics))
     for note in dataset.notes:
         logger.warning("Note: %s", note)
+    if settings.output_folder is not None:
+        write_outputs(settings.output_folder, dataset, [predictions], metrics)
     return metrics
 
 
 def _check_output(folder: Path, overwrite: bool) -> None:
-    if folder.is_file():
-        raise SettingsError(f"the output folder {folder} is a file")
+    check_writable(folder)
     if (folder / "folds").exists():
         raise SettingsError(f"{folder} holds a training run: give another --output_folder")
     if not overwrite and any((folder / name).exists() for name in (METRICS, PREDICTIONS)):

@@ -52,6 +52,9 @@ def loading(source: str | None) -> Iterator[None]:
     """Name the checkpoint in any failure, and mute the report on the layers that are cut off."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(
+        lambda bar, args, options: bar(*args, **options | {"disable": True})
+    )
     try:
         yield
     except (OSError, ValueError) as error:
@@ -59,6 +62,7 @@ def loading(source: str | None) -> Iterator[None]:
         raise ModelError(f"cannot load the encoder {source!r}: {reason}") from error
     finally:
         logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
 
 
 def load_pretrained(source: str | None, config: Any) -> Any:

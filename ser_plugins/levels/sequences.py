@@ -29,7 +29,8 @@ class Sequences:
     def stack(cls, items: Sequence[Features]) -> Self:
         frames = pad_sequence([item.frames for item in items], batch_first=True)
         lengths = torch.tensor([len(item.frames) for item in items], device=frames.device)
-        return cls(frames, lengths, torch.stack([item.statistics for item in items]))
+        statistics = torch.stack([item.statistics for item in items]).to(frames.device)
+        return cls(frames, lengths, statistics)
 
     @property
     def mask(self) -> Tensor:

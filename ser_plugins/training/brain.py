@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from speechbrain import Brain, Stage
 from speechbrain.utils.epoch_loop import EpochCounter
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
 from torch.utils.data import DataLoader
 
 from ser_plugins.corpora import Clip
@@ -49,7 +51,7 @@ class EmotionBrain(Brain):
         """Train for up to `epochs`. With `valid` clips, stop early and keep the best epoch."""
         batches = self._loader(train, training=True)
         self._prepare(batches)
-        self.valid = valid
+        self.valid, self.batch_count = valid, len(batches)
         self.counter = EpochCounter(epochs)
         self.fit(self.counter, batches)
         if self.progress.best_state is not None:
@@ -93,7 +95,7 @@ class EmotionBrain(Brain):
                 self.genders.index_add_(0, batch.clips, output.gender_logits.softmax(-1).cpu())
         loss = self.network.loss(output, on_device)
         if not loss.isfinite():
-            raise SettingsError("the loss is no longer finite: train again with a lower --lr")
+            raise SettingsError("the loss is no longer finite: try a lower --lr, with --overwrite")
         return loss
 
     def init_optimizers(self) -> None:
@@ -107,6 +109,19 @@ class EmotionBrain(Brain):
             self.optimizer.add_param_group(
                 {"params": [*pretrained], "lr": self.settings.encoder_lr}
             )
+
+    def optimizers_step(self) -> None:
+        """Clip the gradients of all parameter groups; SpeechBrain's own clips only the first."""
+        self.scaler.unscale_(self.optimizer)
+        clip_grad_norm_(self.network.parameters(), self.max_grad_norm)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        self.optimizer_step += 1
+
+    def on_fit_batch_end(self, batch: Batch, outputs: Any, loss: Tensor, should_step: bool) -> None:
+        if self.step == self.batch_count and not should_step:
+            self.optimizers_step()  # SpeechBrain would drop what the last batches accumulated
 
     def on_fit_start(self) -> None:
         super().on_fit_start()

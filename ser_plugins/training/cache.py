@@ -19,7 +19,7 @@ from ser_plugins.model import Network
 from ser_plugins.plugins import describe
 from ser_plugins.storage import atomic, cache_folder, fingerprint
 
-VERSION = 1  # raise it when the same settings come to give other features
+VERSION = 2  # raise it when the same settings come to give other features
 
 logger = logging.getLogger(__name__)
 
@@ -96,4 +96,4 @@ class FeatureCache:
             return False
 
     def _path(self, name: str, clip: Clip, view: int) -> Path:
-        return self.folders[name] / f"{clip.digest}{f'-{view}' if view else ''}.safetensors"
+        return self.folders[name] / f"{clip.digest}-{view}.safetensors"

@@ -24,7 +24,7 @@ class Hparams:
     Attributes:
         settings: The options that every run has, checked.
         values: All top-level entries as plain data, with each tag kept as a key.
-        text: The file with its options applied and its references resolved.
+        text: The file with its options applied, from which the run can be repeated.
     """
 
     def __init__(self, source: str | Path, options: Options | None = None) -> None:
@@ -38,11 +38,10 @@ class Hparams:
             refuse_unknown(options, {*document, *RunSettings.model_fields})
             for name, text in options.items():
                 document[name] = _convert(name, text, document.get(name))
-            stream = _NamedText(self.path)
-            YAML().dump(document, stream)
-            stream.seek(0)
-            self.text = resolve_references(stream).getvalue()
-            self.values = _plain(YAML().load(self.text))
+            self._resolved = resolve_references(_NamedText(_dump(document), self.path)).getvalue()
+            self.values = _plain(YAML().load(self._resolved))
+            document.pop("overwrite", None)  # permission for this once
+            self.text = _dump(document)
         if isinstance(self.values.get("corpus"), dict):  # a plugin, named with !new:
             self.values["corpus"] = self.build("corpus")
         self.settings = validate(RunSettings, self.values)
@@ -50,12 +49,10 @@ class Hparams:
     def build(self, name: str) -> Any:
         """Construct one top-level entry."""
         with self._reading():
-            document = YAML().load(self.text)
+            document = YAML().load(self._resolved)
             if name not in document:
                 raise ValueError(f"it has no `{name}` entry")
-            stream = StringIO()
-            YAML().dump({name: document[name]}, stream)
-            return load_hyperpyyaml(stream.getvalue())[name]
+            return load_hyperpyyaml(_dump({name: document[name]}))[name]
 
     def call(self, name: str, **arguments: Any) -> Any:
         """Call an entry that `!name:` left waiting for its last arguments."""
@@ -66,7 +63,7 @@ class Hparams:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (YAMLError, ValueError, TypeError, ImportError, OSError) as error:
+        except (YAMLError, ValueError, TypeError, AttributeError, ImportError, OSError) as error:
             reason = " ".join(str(error).split())
             raise SettingsError(f"cannot use {self.path}: {reason}") from error
 
@@ -88,9 +85,14 @@ def find_hparams(source: str | Path) -> Path:
 class _NamedText(StringIO):
     """HyperPyYAML resolves `!include:` against its stream's name."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__()
+    def __init__(self, text: str, path: Path) -> None:
+        super().__init__(text)
         self.name = str(path)
+
+
+def _dump(document: Any) -> str:
+    YAML().dump(document, stream := StringIO())
+    return stream.getvalue()
 
 
 def _convert(name: str, given: str | list[str] | bool, default: Any) -> Any:
@@ -109,7 +111,17 @@ def _convert(name: str, given: str | list[str] | bool, default: Any) -> Any:
     value = YAML().load(given) if isinstance(given, str) and kind is not str else given
     if kind and _kind_of(value) not in (kind, int if kind is float else kind):
         raise SettingsError(f"--{name} takes {KINDS[kind]}")
+    if (
+        isinstance(default, Mapping | TaggedScalar)
+        and _kind_of(value)
+        and not _is_reference(default)
+    ):
+        raise SettingsError(f"--{name} takes YAML like its entry in the hparams file, or none")
     return value
+
+
+def _is_reference(node: Any) -> bool:
+    return node.tag.value in ("!ref", "!PLACEHOLDER")
 
 
 def _kind_of(value: Any) -> type | None:

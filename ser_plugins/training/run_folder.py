@@ -15,7 +15,7 @@ from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.enrolment import Tally
 from ser_plugins.evaluation.outputs import METRICS, PREDICTIONS
 from ser_plugins.evaluation.predictions import Predictions
-from ser_plugins.storage import read_json, write_json
+from ser_plugins.storage import TEXT, check_writable, read_json, write_json
 from ser_plugins.training.settings import NOT_IDENTITY, RunSettings
 
 FORMAT = 1
@@ -59,15 +59,13 @@ class RunFolder:
 
     def check(self, identity: dict[str, Any], overwrite: bool) -> None:
         """Refuse a folder that holds someone's files, or a run that differs in these entries."""
-        if self.path.exists() and not self.path.is_dir():
-            raise SettingsError(f"the output folder {self.path} is a file")
-        earlier = self.identity()
-        if earlier is None:
+        check_writable(self.path)
+        if self.identity() is None:
             if taken := [name for name in OUTPUTS if (self.path / name).exists()]:
                 raise SettingsError(
                     f"{self.path} is not a run, yet holds {taken[0]}: give another --output_folder"
                 )
-        elif not overwrite and (changed := [k for k in identity if earlier.get(k) != identity[k]]):
+        elif not overwrite and (changed := self._changed(identity)):
             raise SettingsError(
                 f"{self.path} holds a run with different {', '.join(changed)}: "
                 "give another --output_folder, or --overwrite to replace it"
@@ -83,9 +81,11 @@ class RunFolder:
             raise SettingsError(f"another run is writing to {self.path}") from None
         with lock:
             self.check(identity, overwrite)
-            for leftover in self.path.rglob(".partial-*"):
-                shutil.rmtree(leftover, ignore_errors=True)
-            if overwrite:
+            for folder in (self.path, self.path / "folds", self.checkpoints):
+                for leftover in folder.glob(".partial-*"):
+                    shutil.rmtree(leftover, ignore_errors=True)
+            # Repeating an interrupted command resumes it, even if it says --overwrite.
+            if overwrite and (self.metrics.exists() or self._changed(identity)):
                 self._clear()
             write_json(self.path / RECORD, {"format": FORMAT, "identity": identity})
             yield
@@ -93,7 +93,7 @@ class RunFolder:
     @contextmanager
     def logging(self) -> Iterator[None]:
         """Copy the package's log to log.txt."""
-        handler = logging.FileHandler(self.path / "log.txt", encoding="utf-8")
+        handler = logging.FileHandler(self.path / "log.txt", **TEXT)
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         logging.getLogger("ser_plugins").addHandler(handler)
         try:
@@ -120,6 +120,10 @@ class RunFolder:
             path.unlink()
         with suppress(OSError):
             self.checkpoints.rmdir()
+
+    def _changed(self, identity: dict[str, Any]) -> list[str]:
+        earlier = self.identity() or {}
+        return [name for name, value in identity.items() if earlier.get(name) != value]
 
     def _fold_file(self, number: int) -> Path:
         return self.path / "folds" / f"{number}.json"

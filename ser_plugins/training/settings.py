@@ -1,15 +1,15 @@
 """The options that every run understands, whether or not its hparams file lists them."""
 
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from ser_plugins.corpora import DataOptions
+from ser_plugins.corpora.options import OnePath
 
 
 class RunSettings(DataOptions):
-    output_folder: Path | None = Field(
+    output_folder: OnePath = Field(
         default=None, description="Where the run is written (results/<hparams>/<data>-<protocol>)."
     )
     overwrite: bool = Field(
@@ -53,7 +53,7 @@ class RunSettings(DataOptions):
         description="cpu or cuda:N. By default, CUDA when present.",
     )
     precision: Literal["fp32", "fp16", "bf16"] = Field(
-        default="fp32", description="fp32, fp16 or bf16."
+        default="fp32", description="fp32, or on CUDA fp16 or bf16."
     )
     noprogressbar: bool = Field(default=False, description="Hide the progress bars.")
 

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from speechbrain.utils.distributed import infer_device
 
 from ser_plugins.corpora import Clip, Dataset, Fold
+from ser_plugins.devices import choose_device
 from ser_plugins.errors import SettingsError
 from ser_plugins.levels.weights import weights_digest
 from ser_plugins.model import Network
@@ -27,9 +27,12 @@ class NetworkTrainer:
 
     def __init__(self, hparams: Hparams, dataset: Dataset, folder: RunFolder) -> None:
         self.settings, self.dataset, self.folder = hparams.settings, dataset, folder
-        self.device = _choose_device(self.settings.device, self.settings.precision)
+        self.device = choose_device(self.settings.device)
+        if self.device == "cpu" and self.settings.precision != "fp32":
+            raise SettingsError(f"--precision {self.settings.precision} needs a CUDA device")
         torch.manual_seed(self.settings.seed)
         self.network: Network = hparams.call("model", labels=dataset.labels).to(self.device)
+        hparams.call("opt_class", params=self.network.parameters())  # refuses bad settings now
         self.opt_class = hparams.build("opt_class")
         self.tested: Network | None = None
         if self.settings.epochs == 0 and not self.network.starts_fitted:
@@ -77,12 +80,3 @@ class NetworkTrainer:
         brain = EmotionBrain(self.network.clone(), self.opt_class, self.cache, settings, checkpoint)
         brain.learn(train, valid, epochs)
         return brain
-
-
-def _choose_device(device: str | None, precision: str) -> str:
-    device = device or infer_device()
-    if device != "cpu" and (torch.device(device).index or 0) >= torch.cuda.device_count():
-        raise SettingsError(f"--device {device}: this machine has no such CUDA device")
-    if device == "cpu" and precision == "fp16":
-        raise SettingsError("--precision fp16 needs a CUDA device")
-    return device

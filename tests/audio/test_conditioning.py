@@ -23,6 +23,13 @@ def test_gain_gives_the_same_samples(gain):
     torch.testing.assert_close(Conditioner()(gain * burst(1)), Conditioner()(burst(1)))
 
 
+def test_a_dc_offset_is_not_taken_for_sound():
+    waveform = pad(burst(1), (3 * SECOND, 3 * SECOND))
+    (clean,), (offset,) = Conditioner()(waveform), Conditioner()(waveform + 0.02)
+    assert len(offset) == pytest.approx(len(clean), abs=5)
+    assert offset.mean().abs() < 1e-3
+
+
 def test_a_long_pause_shrinks_to_a_second():
     (segment,) = Conditioner()(torch.cat([burst(1), torch.zeros(50 * SECOND), burst(1)]))
     assert len(segment) / SECOND == pytest.approx(0.1 + 1 + 1 + 1 + 0.1, abs=0.05)

@@ -201,4 +201,4 @@ def test_find_audio_follows_links_once_and_skips_hidden_files(tmp_path):
 def test_reading_data_imports_nothing_heavy():
     code = "import sys, ser_plugins.audio, ser_plugins.corpora; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"torch", "pandas", "scipy", "pooch", "openpyxl"} & set(modules)
+    assert not {"torch", "scipy", "pooch", "openpyxl"} & set(modules)

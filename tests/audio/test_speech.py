@@ -18,6 +18,8 @@ NOT_SPEECH = {
     "brown noise": np.cumsum(WHITE),
     "hum": np.sin(2 * np.pi * 50 * TIME),
     "buzz": sum(np.sin(2 * np.pi * 60 * k * TIME) / k for k in range(1, 20)),
+    "a quiet room": np.round(WHITE * (1.1 + np.sin(2 * np.pi * TIME))),
+    "noise with a gap": WHITE * (abs(TIME - 2) > 0.5),
     "click": CLICK,
     "click in noise": CLICK + WHITE / 1000,
     "too short": voice()[2_000:3_400],

@@ -63,6 +63,19 @@ def test_nested_folders_are_not_guessed(tmp_path):
     assert described(dataset) == {"1.wav": ("sad", "03", None), "2.wav": ("sad", "04", None)}
 
 
+@pytest.mark.parametrize("beside", ["test/sad/1.wav", "rejected/sad/3.wav"])
+def test_a_folder_beside_the_labels_is_not_pooled_with_them(tmp_path, beside):
+    with pytest.raises(DataError, match="--layout"):
+        load(data_folder=plant(tmp_path, "sad/1.wav", "calm/2.wav", beside))
+
+
+def test_unsplit_data_beside_split_data_is_for_training(tmp_path):
+    plant(tmp_path, "split/train/a/1.wav", "split/test/a/2.wav", "extra/a/3.wav")
+    dataset = load(data_folder=[tmp_path / "split", tmp_path / "extra"])
+    assert [clip.split for clip in dataset.clips] == ["test", "train", "train"]
+    assert noted(dataset, "Only part of the data comes split")
+
+
 def test_speakers_of_two_folders_with_one_name_may_be_the_same_people(tmp_path):
     plant(tmp_path, "may/03/sad/1.wav", "june/03/calm/2.wav")
     dataset = load(data_folder=[tmp_path / "may", tmp_path / "june"], layout="speaker/label")
@@ -109,12 +122,13 @@ def test_silence_is_left_out_and_noise_is_kept_and_reported(folder):
 def test_checking_holds_one_clip_at_a_time(tmp_path):
     for number in range(30):
         write(tmp_path / f"sad/{number}.wav", voice(3, pitch=100 + number))
-    load(data_folder=tmp_path)
-    tracemalloc.start()
-    dataset = load(data_folder=tmp_path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < sum(clip.duration for clip in dataset.clips) * RATE * 4 * 0.7
+    peaks = []
+    for _ in range(3):  # An import, or the growth of Python's own tables, may land in one.
+        tracemalloc.start()
+        dataset = load(data_folder=tmp_path)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert min(peaks) < sum(clip.duration for clip in dataset.clips) * RATE * 4 * 0.7
 
 
 def test_choosing_and_merging_labels(folder):

@@ -14,7 +14,7 @@ HEADER = ["path", "label", "speaker", "gender", "start", "end"]
 ROWS = [
     ["audio/a, b.wav", "Wütend", "03", "female", "0.25", "1.5"],
     ["audio/a, b.wav", "sad", "3", "male", "1.5", "2.0"],
-    ["audio/c.wav", "sad", "NA", "male", "", ""],
+    ["audio/c.wav", "sad", "JK", "male", "", ""],
     ["audio/d.wav", "sad", "04", "female", "", ""],
 ]
 
@@ -53,11 +53,11 @@ def test_the_clean_file(clean, folder):
     assert [(c.label, c.speaker, c.gender, c.duration) for c in clean] == [
         ("Wütend", "03", "female", 1.25),
         ("sad", "3", "male", 0.5),
-        ("sad", "NA", "male", 0.3),
+        ("sad", "JK", "male", 0.3),
         ("sad", "04", "female", 0.3),
     ]
     assert clean[2] == Clip(
-        folder / "audio/c.wav", "sad", "NA", "male", digest=clean[2].digest, duration=0.3
+        folder / "audio/c.wav", "sad", "JK", "male", digest=clean[2].digest, duration=0.3
     )
 
 
@@ -194,3 +194,12 @@ def test_shuffling_the_rows_changes_no_fold(tmp_path):
         for order in (rows, random.Random(0).sample(rows, len(rows)))
     ]
     assert results[0] == results[1]
+
+
+def test_rs_missing_value_is_no_speaker_and_no_label(folder):
+    (path := folder / "r.csv").write_text(
+        "path,label,speaker\naudio/c.wav,sad,NA\naudio/c.wav,NA,1"
+    )
+    dataset = load(manifest=path)
+    assert [(clip.label, clip.speaker) for clip in dataset.clips] == [("sad", None)]
+    assert not dataset.speaker_independent

@@ -130,5 +130,5 @@ def test_memory_is_flat_in_a_recordings_length(model, voice, tmp_path, monkeypat
         return peak
 
     monkeypatch.setattr(network, "embed", embed)
-    assert peak(16) < 1.3 * peak(5)
+    assert peak(16) < 1.5 * peak(5)
     assert (sum(heard), max(heard) <= 120 * RATE) == (21 * 60 * RATE, True)

@@ -48,8 +48,9 @@ def test_no_shared_label_is_explained(evaluate, demo, write_manifest):
     assert "--merge_labels" in evaluate(write_manifest([replace(demo.clips[0], label="x")]))
 
 
-def test_split_data_is_scored_on_its_test_part(evaluate, demo, tmp_path):
-    rows = [f"{demo.clips[0].path},sad,train", f"{demo.clips[1].path},sad,test"]
+@pytest.mark.parametrize("part", ["test", "valid"])
+def test_split_data_is_scored_on_its_held_out_part(evaluate, demo, tmp_path, part):
+    rows = [f"{demo.clips[0].path},sad,train", f"{demo.clips[1].path},sad,{part}"]
     (manifest := tmp_path / "split.csv").write_text("\n".join(["path,label,split", *rows]))
     metrics = evaluate(manifest)
     assert (metrics["clips"], metrics["left_out"][0]["reason"]) == (1, "in the train split")

@@ -42,6 +42,11 @@ def test_bidirectional_equals_a_packed_batch(cell):
     torch.testing.assert_close(output.zero_padded(), expected)
 
 
+def test_a_batch_is_wholly_on_its_frames_device():
+    batch = Sequences.stack([Features(torch.zeros(3, 2, device="meta"))])
+    assert {tensor.device.type for tensor in vars(batch).values()} == {"meta"}
+
+
 def test_standardizer_learns_from_real_frames_across_batches():
     items = [5 * torch.randn(length, 3) + length for length in (20, 3, 11, 7)]
     standardizer = Standardizer(3)

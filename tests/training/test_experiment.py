@@ -1,17 +1,22 @@
 import csv
 import json
+import os
 import random
 import shutil
+import sys
 from dataclasses import replace
 
 import pytest
+import soundfile
 import torch
 from filelock import FileLock
 from safetensors.torch import load_file
 
 from ser_plugins import EmotionClassifier
+from ser_plugins.audio import read_audio
 from ser_plugins.errors import DataError, SettingsError
 from ser_plugins.training.brain import EmotionBrain
+from ser_plugins.training.hparams import Hparams
 
 
 def metrics(run):
@@ -60,10 +65,15 @@ def test_cross_validation_tests_each_clip_once_on_unseen_speakers(train, few_cli
         assert sorted(speakers) == ["f1", "f2", "m1", "m2"]
 
 
-def test_the_test_speakers_have_no_say_in_the_model(train, run, demo, write_manifest):
+def test_the_test_speakers_have_no_say_in_the_model(train, run, demo, write_manifest, tmp_path):
     tested = metrics(run)["folds"][0]["test_speakers"]
     swap = {"angry": "sad", "sad": "angry", "happy": "neutral", "neutral": "happy"}
-    clips = [replace(c, label=swap[c.label]) if c.speaker in tested else c for c in demo.clips]
+
+    def alter(clip):
+        soundfile.write(path := tmp_path / clip.path.name, read_audio(clip.path), 11_025)
+        return replace(clip, path=path, label=swap[clip.label])
+
+    clips = [alter(clip) if clip.speaker in tested else clip for clip in demo.clips]
     other = train(manifest=write_manifest(clips), epochs=2)
     assert metrics(other)["log_loss"] != metrics(run)["log_loss"]
     assert_same_weights(run, other)
@@ -91,11 +101,13 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("protocol", ["holdout", "loso"])
+@pytest.mark.parametrize(
+    "variant", [{"overwrite": True}, {"protocol": "kfold", "folds": 2, "probe": None}]
+)
 def test_a_killed_run_resumes_to_the_unbroken_result(
-    train, few_clips, tmp_path, monkeypatch, protocol
+    train, few_clips, tmp_path, monkeypatch, variant
 ):
-    options = {"manifest": few_clips, "protocol": protocol, "epochs": 3, "probe": None}
+    options = {"manifest": few_clips, "epochs": 3} | variant
     steps, fit_batch = [], EmotionBrain.fit_batch
 
     def counted(brain, batch):
@@ -109,7 +121,7 @@ def test_a_killed_run_resumes_to_the_unbroken_result(
     unbroken = train(**options)
     total = len(steps)
     steps.clear()
-    fatal_steps = [2, total // 2 + 2, total + 2]
+    fatal_steps = [2, total // 2 + 3, total + 2]
     for _ in fatal_steps:
         with pytest.raises(Killed):
             train(**options, output_folder=tmp_path)
@@ -154,6 +166,32 @@ def test_bad_files_are_found_before_anything_is_written(train, demo, write_manif
 def test_a_diverging_run_says_so(train, few_clips):
     with pytest.raises(SettingsError, match="lower --lr"):
         train(manifest=few_clips, lr=1e30, epochs=4)
+
+
+def test_gradients_left_over_at_the_end_of_an_epoch_are_used(train, few_clips):
+    options = {"manifest": few_clips, "probe": None, "refit": False}
+    accumulated, still = train(**options, grad_accumulation_factor=5), train(**options, lr=0)
+    assert not torch.equal(weights(accumulated)["emotion.bias"], weights(still)["emotion.bias"])
+
+
+def test_a_runs_own_hyperparams_take_options_and_no_leave_to_overwrite(train, few_clips):
+    run = train(manifest=few_clips, epochs=0, overwrite=True)
+    again = Hparams(run.hyperparams, {"lr": "0.1"})
+    assert again.build("opt_class").keywords["lr"] == 0.1
+    assert (again.settings.manifest, again.settings.overwrite) == (few_clips, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_name_that_is_not_utf_8_reaches_the_results(train, demo, tmp_path):
+    for number, clip in enumerate(demo.clips[:8]):
+        (folder := tmp_path / clip.label).mkdir(exist_ok=True)
+        shutil.copy(clip.path, folder / os.fsdecode(b"\xe4rger%d.wav" % number))
+    (stray := folder / os.fsdecode(b"\xe4rger.txt")).touch()
+    run = train(data_folder=tmp_path, epochs=0)
+    assert "rger" in predictions(run)[0]["path"]
+    assert metrics(run)["left_out"] == [
+        {"path": str(stray), "reason": "not named like an audio file"}
+    ]
 
 
 def test_fine_tuning_is_one_override_away(train, run, few_clips):
