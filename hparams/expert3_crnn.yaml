@@ -12,11 +12,11 @@ output_folder: null
 
 # Training
 seed: 0
-epochs: 36
+epochs: 40
 patience: 12
 select_by: log_loss
 batch_size: 16  # 100
-lr: 0.002  # 0.001
+lr: 0.003  # 0.001
 loss: cross_entropy  # or squared_error
 averaging: 0.98  # 0
 
@@ -53,13 +53,13 @@ functionals:
 # Model
 filters: [8, 16, 32]  # [64, 96, 96]
 crnn_dense: 64  # 128
-crnn_width: 24  # 1024
+crnn_width: 64  # 1024
 hidden: 48
 layers: 3
 dropout: 0.2  # 0.5
 pooling: attention  # or last, or statistics
-noise: 0.5  # 0
-crnn_loss: 1.0  # 0
+noise: 0.7  # 0
+crnn_loss: 0.5  # 0
 warm_start_epochs: 0
 
 crnn: !new:ser_plugins.experts.Crnn
@@ -67,13 +67,13 @@ crnn: !new:ser_plugins.experts.Crnn
   hidden: 32
   dense: !ref <crnn_dense>
   width: !ref <crnn_width>
-  dropout: 0.1
+  dropout: !ref <dropout>
 
 augmentation: !new:ser_plugins.experts.Augmentation
   gain_db: 3
-  equalizer_db: 4
+  equalizer_db: 6
   stretch: 0.1
-  warp: 0.08
+  warp: 0.1
 
 model: !name:ser_plugins.experts.MultiLevelCrnn
   conditioner: !new:ser_plugins.audio.conditioning.Conditioner

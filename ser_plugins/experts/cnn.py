@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from ser_plugins.audio.conditioning import Conditioner
+from ser_plugins.errors import SettingsError
 from ser_plugins.experts.arousal import ArousalHead, arousal_groups
 from ser_plugins.experts.augmentation import Augmentation
 from ser_plugins.experts.base import Expert, Objective
@@ -48,13 +49,15 @@ class DoubleChannelCnn(Expert):
         draws: int,
         averaging: float,
     ) -> None:
+        if len(image_size) != 2 or min(image_size) < 2:
+            raise SettingsError("--image_size takes two numbers from 2 up: time, then frequency")
         width = dense * len(channels)
         super().__init__(labels, conditioner, spectrogram, pieces, objective, width)
         self.groups = arousal_groups(labels, high_arousal, low_arousal)
         self.channels = nn.ModuleList(channels)
         self.standardizer = Standardizer(spectrogram.width)
-        self.image_size, self.draws = _size(image_size), draws
-        networks = [_channel(filters, _size(pooled_size), dense, dropout) for _ in channels]
+        self.image_size, self.draws = list(image_size), draws
+        networks = [_channel(filters, pooled_size, dense, dropout) for _ in channels]
         self.layers = Averaged(_Layers(networks, ArousalHead(width, self.groups)), averaging)
 
     def prepare(self, batches: Iterable[Batch], size: int) -> None:
@@ -86,18 +89,13 @@ class _Layers(nn.Module):
 
 
 def _channel(
-    filters: Sequence[int], pooled_size: tuple[int, int], dense: int, dropout: float
+    filters: Sequence[int], pooled_size: Sequence[int], dense: int, dropout: float
 ) -> nn.Module:
     return nn.Sequential(
         Convolutions(filters),
-        nn.AdaptiveAvgPool2d(pooled_size),
+        nn.AdaptiveAvgPool2d((pooled_size[0], pooled_size[1])),
         nn.Flatten(),
         nn.Linear(filters[-1] * math.prod(pooled_size), dense),
         nn.ReLU(),
         nn.Dropout(dropout),
     )
-
-
-def _size(sides: Sequence[int]) -> tuple[int, int]:
-    time, frequency = sides
-    return time, frequency

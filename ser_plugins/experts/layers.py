@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from ser_plugins.errors import SettingsError
 from ser_plugins.fusion.pooling import make_pooling
 from ser_plugins.levels import Sequences
 from ser_plugins.levels.recurrent import Bidirectional
@@ -27,6 +28,8 @@ class Convolutions(nn.Sequential):
 
     def __init__(self, filters: Sequence[int]) -> None:
         super().__init__()
+        if not filters or min(filters) < 1:
+            raise SettingsError("--filters takes a count above 0 for each convolution")
         for stage, (inputs, outputs) in enumerate(pairwise([PLANES, *filters])):
             self.append(nn.Conv2d(inputs, outputs, 5 if stage else 3, padding="same"))
             self.append(nn.MaxPool2d(2, ceil_mode=True))

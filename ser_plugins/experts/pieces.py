@@ -14,6 +14,7 @@ from ser_plugins.plugins import Plugin
 
 FFT_SIZE, HOP = 1024, 512  # a second gives the paper's 32 × 513
 BINS = FFT_SIZE // 2 + 1
+SHORTEST_PIECE = 0.1  # seconds: the deviations and openSMILE need a few frames
 
 
 class ExpertSpectrogram(Spectrogram):
@@ -48,8 +49,10 @@ class Pieces(Plugin):
     """
 
     def __init__(self, seconds: float = 1.0, hop_seconds: float = 1.0) -> None:
+        if seconds < SHORTEST_PIECE:
+            raise SettingsError(f"--piece_seconds must be at least {SHORTEST_PIECE}")
         if not 0 < hop_seconds <= seconds:
-            raise SettingsError("the pieces' hop must be above 0 s, and no longer than a piece")
+            raise SettingsError("--piece_hop_seconds must be above 0, and at most --piece_seconds")
         self.frames = math.ceil(seconds * SAMPLE_RATE / HOP)
         self.hop = math.ceil(hop_seconds * SAMPLE_RATE / HOP)
 
