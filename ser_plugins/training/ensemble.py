@@ -23,7 +23,13 @@ from ser_plugins.options import Options
 from ser_plugins.storage import fingerprint, read_json
 from ser_plugins.training import experiment
 from ser_plugins.training.hparams import Hparams, find_hparams
-from ser_plugins.training.members import SPLIT, check_member, is_finished, list_members
+from ser_plugins.training.members import (
+    SPLIT,
+    check_member,
+    is_finished,
+    list_members,
+    read_results,
+)
 from ser_plugins.training.run_folder import FoldResult, RunFolder
 from ser_plugins.training.settings import RunSettings
 
@@ -50,66 +56,55 @@ class EnsembleTrainer:
         self.folds = make_folds(dataset, settings.protocol, settings.folds, settings.split_seed)
         entries = list_members(hparams)
         for run in (entry for entry in entries if isinstance(entry, RunFolder)):
-            if run.path.resolve() == folder.path.resolve():
-                raise SettingsError(f"{run.path} is a member: give another --output_folder")
             check_member(run, experiment.identify(hparams, self.folds), dataset.labels, self.folds)
         self.members = {
             name: _existing(entry) if isinstance(entry, RunFolder) else self._plan(name, entry)
             for name, entry in zip(_names(entries), entries, strict=True)
         }
+        _refuse_shared_folders([folder, *(member.run for member in self.members.values())])
         self.models = [member.model for member in self.members.values()]
         self.rule = hparams.values["rule"]
-        self.rules = _usable_rules(hparams.build("rules"), self.rule, self.models)
+        self.rules = _usable_rules(hparams.build("rules") or {}, self.rule, self.models)
 
     def identity(self) -> dict[str, Any]:
         """A member's folder may come to hold another run, while its name stays."""
         return {"member runs": fingerprint([member.identity for member in self.members.values()])}
 
     @cached_property
-    def results(self) -> list[list[FoldResult]]:
-        """For each fold, each member's result. Members that are missing are trained now."""
+    def results(self) -> dict[str, list[FoldResult]]:
+        """Each member's result on each fold. Members that are missing are trained now."""
         for name, member in self.members.items():
             if member.pending is not None:
                 logger.info("Training the member %s in %s", name, member.run.path)
                 experiment.run(member.pending, self.dataset, self.folds, member.run)
-        return [
-            [_read_fold(member.run, number, fold) for member in self.members.values()]
-            for number, fold in enumerate(self.folds, start=1)
-        ]
+        return {name: read_results(member.run, self.folds) for name, member in self.members.items()}
 
     def run_fold(self, number: int, fold: Fold) -> FoldResult:
-        return self._combine(self.rules[self.rule], self.results[number - 1])
+        return self._combine(self.rules[self.rule], number - 1)
 
     def final_model(self, folds: Sequence[Fold], results: Sequence[FoldResult]) -> Ensemble:
         """The members' saved models, under a rule fitted to every fold's validation clips."""
-        valid = [
-            Predictions.join([r.valid for r in own]) for own in zip(*self.results, strict=True)
-        ]
+        valid = [Predictions.join([fold.valid for fold in own]) for own in self.results.values()]
         models = {name: load_model(m.run.model).recognizer for name, m in self.members.items()}
         ensemble = Ensemble(models, copy.deepcopy(self.rules[self.rule]))
-        ensemble.rule.fit(_opinions(valid), torch.tensor(valid[0].targets))
+        _fit(ensemble.rule, valid)
         return ensemble
 
     def findings(self) -> dict[str, Any]:
         """Every rule's scores beside every member's, which are logged too."""
-        members = {
-            name: Predictions.join([result.test for result in own])
-            for name, own in zip(self.members, zip(*self.results, strict=True), strict=True)
-        }
-        rules = {
-            name: Predictions.join([self._combine(rule, fold).test for fold in self.results])
-            for name, rule in self.rules.items()
-        }
-        comparison = compare(members, rules, self.rule)
+        folds = range(len(self.folds))
+        combined = {name: [self._combine(r, i) for i in folds] for name, r in self.rules.items()}
+        comparison = compare(_tested(self.results), _tested(combined), self.rule)
         for line in tabulate(comparison):
             logger.info("%s", line)
         return {"ensemble": comparison}
 
-    def _combine(self, rule: Rule, members: Sequence[FoldResult]) -> FoldResult:
-        valid, test = [member.valid for member in members], [member.test for member in members]
-        rule = copy.deepcopy(rule)
+    def _combine(self, rule: Rule, fold: int) -> FoldResult:
+        valid = [own[fold].valid for own in self.results.values()]
+        test = [own[fold].test for own in self.results.values()]
+        rule = copy.deepcopy(rule)  # so that no fold's fit reaches another
         rule.connect(self.models)
-        rule.fit(_opinions(valid), torch.tensor(valid[0].targets))
+        _fit(rule, valid)
         return FoldResult(0, [], _decide(rule, valid), _decide(rule, test))
 
     def _plan(self, name: str, source: str) -> Member:
@@ -131,15 +126,20 @@ def _existing(run: RunFolder) -> Member:
     return Member(run, run.identity() or {}, load_model(run.model).recognizer)
 
 
+def _refuse_shared_folders(runs: Sequence[RunFolder]) -> None:
+    ((path, uses),) = Counter(run.path.resolve() for run in runs).most_common(1)
+    if uses > 1:
+        raise SettingsError(f"{path} is a member already: give another --output_folder or member")
+
+
 def _names(entries: Sequence[RunFolder | str]) -> Iterator[str]:
     """Each member goes by its hparams' name, which is numbered if it comes again."""
     seen: Counter[str] = Counter()
     for entry in entries:
-        name = (
-            read_json(entry.metrics)["hparams"]
-            if isinstance(entry, RunFolder)
-            else find_hparams(entry).stem
-        )
+        if isinstance(entry, RunFolder):
+            name = read_json(entry.metrics)["hparams"]
+        else:
+            name = find_hparams(entry).stem
         seen[name] += 1
         yield name if seen[name] == 1 else f"{name}#{seen[name]}"
 
@@ -174,18 +174,19 @@ def _usable_rules(
     return usable
 
 
-def _read_fold(run: RunFolder, number: int, fold: Fold) -> FoldResult:
-    if (result := run.read_fold(number, fold)) is None:
-        raise SettingsError(
-            f"{run.path} has lost its predictions for fold {number}: train it again"
-        )
-    return result
+def _tested(results: Mapping[str, Sequence[FoldResult]]) -> dict[str, Predictions]:
+    return {name: Predictions.join([fold.test for fold in own]) for name, own in results.items()}
 
 
 def _opinions(members: Sequence[Predictions]) -> Tensor:
     return torch.tensor(np.stack([member.probabilities for member in members], axis=1)).float()
 
 
+def _fit(rule: Rule, members: Sequence[Predictions]) -> None:
+    rule.fit(_opinions(members), torch.tensor(members[0].targets))
+
+
+@torch.no_grad()
 def _decide(rule: Rule, members: Sequence[Predictions]) -> Predictions:
-    probabilities = rule(_opinions(members)).double().numpy()
+    probabilities = rule.eval()(_opinions(members)).double().numpy()
     return Predictions(members[0].labels, members[0].clips, probabilities)

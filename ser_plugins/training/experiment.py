@@ -46,7 +46,7 @@ def run(hparams: Hparams, dataset: Dataset, folds: Sequence[Fold], folder: RunFo
     trainer = make_trainer(hparams, dataset, folder)
     with folder.claim(identity | trainer.identity(), settings.overwrite), folder.logging():
         folder.hyperparams.write_text(hparams.text, encoding="utf-8")
-        about = {"hparams": hparams.name, "protocol": settings.protocol}
+        about: dict[str, Any] = {"hparams": hparams.name, "protocol": settings.protocol}
         about |= describe_data(dataset, folds)
         _introduce(dataset, about["notes"])
         results = []

@@ -11,8 +11,8 @@ from ser_plugins.corpora import Clip, DataOptions, Fold
 from ser_plugins.errors import SettingsError
 from ser_plugins.options import validate
 from ser_plugins.storage import read_json
-from ser_plugins.training.hparams import Hparams, built_in_hparams
-from ser_plugins.training.run_folder import RunFolder
+from ser_plugins.training.hparams import Hparams, built_in_hparams, find_hparams
+from ser_plugins.training.run_folder import FoldResult, RunFolder
 from ser_plugins.training.settings import RunSettings
 
 SOURCES = ("corpus", "data_folder", "manifest")
@@ -27,11 +27,12 @@ def list_members(hparams: Hparams) -> list[RunFolder | str]:
     entries = [str(entry) for entry in listed] if isinstance(listed, list) else []
     if len(entries) < 2:
         raise SettingsError("an ensemble needs two members or more: --members RUN1 RUN2")
-    places = [Path(entry).resolve() for entry in entries]
+    members = [_find_member(entry) for entry in entries]
+    places = [(m.path if isinstance(m, RunFolder) else find_hparams(m)).resolve() for m in members]
     for entry, place in zip(entries, places, strict=True):
         if places.count(place) > 1:
             raise SettingsError(f"--members lists {entry} twice")
-    return [_find_member(entry) for entry in entries]
+    return members
 
 
 def is_finished(run: RunFolder) -> bool:
@@ -79,6 +80,16 @@ def check_member(
             )
     if theirs["data"] != identity["data"]:
         raise SettingsError(f"{run.path} has other folds: {cause}")
+    read_results(run, folds)
+
+
+def read_results(run: RunFolder, folds: Sequence[Fold]) -> list[FoldResult]:
+    results = []
+    for number, fold in enumerate(folds, start=1):
+        if (result := run.read_fold(number, fold)) is None:
+            raise SettingsError(f"{run.path} has lost its predictions for fold {number}")
+        results.append(result)
+    return results
 
 
 def _find_member(entry: str) -> RunFolder | str:
