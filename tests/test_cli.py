@@ -36,6 +36,15 @@ def test_predict_prints_a_table(ser, run, classifier, folder):
     assert (status, out.split()[0]) == (0, classifier.predict(folder / "a voice.wav").label)
 
 
+def test_predict_takes_a_voice_and_a_threshold(ser, run, classifier, demo, tmp_path):
+    for clip in demo.clips[1:4]:
+        shutil.copy(clip.path, tmp_path)
+    arguments = ("predict", "--model", run.model, demo.clips[0].path, "--enroll", tmp_path)
+    expected = classifier.predict(demo.clips[0].path, voice=classifier.enroll(tmp_path))
+    assert json.loads(ser(*arguments, "--format", "jsonl")[1])["scores"] == expected.scores
+    assert ser(*arguments, "--threshold", 1)[1].startswith("unsure")
+
+
 def test_a_file_name_stays_text_in_csv(ser, run, classifier, folder, monkeypatch):
     monkeypatch.chdir(folder)
     shutil.move("a voice.wav", "=1+1.wav")

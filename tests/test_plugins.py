@@ -35,7 +35,9 @@ def test_the_manuals_level_trains_from_another_package_and_loads_by_its_entry_po
     (metadata / "METADATA").write_text("Name: my_package\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text("[ser_plugins]\nmy_package = my_package\n")
     default = find_hparams("cross_fusion").read_text()
-    (hparams := tmp_path / "mine.yaml").write_text(default.replace("\nlevels:\n", f"\nlevels:\n{entry}"))
+    (hparams := tmp_path / "mine.yaml").write_text(
+        default.replace("\nlevels:\n", f"\nlevels:\n{entry}")
+    )
     monkeypatch.syspath_prepend(tmp_path)
 
     run = train(hparams, manifest=few_clips)

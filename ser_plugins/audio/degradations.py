@@ -96,5 +96,5 @@ def generator_for(digest: str, view: int = 0) -> Generator:
 
 
 def _mix(samples: np.ndarray, other: np.ndarray, snr_db: float) -> np.ndarray:
-    gain = np.linalg.norm(samples) / max(np.linalg.norm(other), 1e-12) / 10 ** (snr_db / 20)
+    gain = np.linalg.norm(samples) / (np.linalg.norm(other) + 1e-12) / 10 ** (snr_db / 20)
     return (samples + gain * other).astype(np.float32)

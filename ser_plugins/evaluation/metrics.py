@@ -1,6 +1,7 @@
 """The figures that a run reports, all as fractions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import f1_score, recall_score
@@ -41,5 +42,5 @@ def balanced_weights(targets: np.ndarray) -> np.ndarray:
     return weights / weights.mean()
 
 
-def summary(scores: dict[str, float]) -> str:
+def summary(scores: Mapping[str, Any]) -> str:
     return f"UA {scores['ua']:.1%}, WA {scores['wa']:.1%}, macro F1 {scores['macro_f1']:.1%}"

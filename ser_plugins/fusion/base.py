@@ -47,7 +47,7 @@ class TemporalConvolution(nn.Module):
         self.convolution = nn.Conv1d(input_width, width, kernel)
 
     def forward(self, level: Sequences) -> Sequences:
-        weight, bias = self.convolution.weight, self.convolution.bias
+        weight, bias = self.convolution.parameters()
         taps = level.with_frames(linear(level.frames, weight.permute(2, 0, 1).flatten(end_dim=1)))
         padded = pad(taps.zero_padded(), (0, 0, (self.kernel - 1) // 2, self.kernel // 2))
         steps = level.frames.shape[1]

@@ -20,7 +20,7 @@ class Rows(NamedTuple):
 
 
 class Ridge:
-    """One shard's problem. It standardises the statistics in place: they are a run's largest tensor."""
+    """One shard's problem. The statistics, a run's largest tensor, are standardised in place."""
 
     def __init__(self, rows: Rows, classes: int, penalty: float) -> None:
         self.rows = rows

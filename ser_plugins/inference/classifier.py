@@ -1,6 +1,8 @@
 """`EmotionClassifier`: SpeechBrain's `EncoderClassifier`, for this package's saved models."""
 
-import os
+from collections.abc import Iterable
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,8 +14,10 @@ from speechbrain.utils.fetching import FetchConfig
 from torch import Tensor
 
 from ser_plugins.audio import from_samples, read_audio, stream_audio
+from ser_plugins.devices import choose_device
 from ser_plugins.ensemble import Ensemble
-from ser_plugins.errors import AudioError
+from ser_plugins.errors import AudioError, ModelError
+from ser_plugins.inference.listing import collect_files
 from ser_plugins.inference.location import locate_model
 from ser_plugins.inference.model_folder import load_model
 from ser_plugins.inference.modules import (
@@ -23,7 +27,9 @@ from ser_plugins.inference.modules import (
     normalize_audio,
 )
 from ser_plugins.inference.result import Prediction
+from ser_plugins.model import Recognizer
 
+Audio = str | PathLike[str] | ArrayLike | Tensor
 Classification = tuple[Tensor, Tensor, Tensor, list[str | None]]
 
 
@@ -39,10 +45,14 @@ class EmotionClassifier(EncoderClassifier):
     def from_hparams(
         cls,
         source: str | Path,
+        hparams_file: str | None = None,
         *,
         savedir: str | Path | None = None,
         fetch_config: FetchConfig | None = None,
         run_opts: dict[str, Any] | None = None,
+        freeze_params: bool = True,
+        local_strategy: Any = None,
+        overrides: Any = None,
     ) -> Self:
         """Load a model folder or a hub name. No YAML is evaluated and nothing is unpickled.
 
@@ -50,7 +60,11 @@ class EmotionClassifier(EncoderClassifier):
             savedir: Where a hub download is cached. A local folder is read in place.
             fetch_config: SpeechBrain's hub options: revision, token and `allow_network`.
             run_opts: SpeechBrain's run options, such as `{"device": "cpu"}`.
+            hparams_file, local_strategy, overrides: Accepted for SpeechBrain's callers. There
+                is no YAML to name or override, and no file is linked or copied.
         """
+        if overrides:
+            raise ModelError("a saved model takes no overrides")
         hub = fetch_config or FetchConfig()
         folder = locate_model(
             source,
@@ -65,18 +79,22 @@ class EmotionClassifier(EncoderClassifier):
             "audio_normalizer": normalize_audio,
             "about": saved.about,
         }
-        return cls(make_modules(saved.recognizer), hparams, run_opts)
+        run_opts = {"device": choose_device()} | dict(run_opts or {})
+        return cls(make_modules(saved.recognizer), hparams, run_opts, freeze_params).eval()
+
+    @property
+    def recognizer(self) -> Recognizer:
+        return self.mods.embedding_model.recognizer
 
     @property
     def labels(self) -> list[str]:
         """The emotions, in the order of `out_prob`'s columns."""
-        return self.mods.embedding_model.recognizer.labels
+        return self.recognizer.labels
 
     @property
     def members(self) -> list[str]:
         """The names of an ensemble's members. Any other model has none."""
-        recognizer = self.mods.embedding_model.recognizer
-        return list(recognizer.members) if isinstance(recognizer, Ensemble) else []
+        return list(self.recognizer.members) if isinstance(self.recognizer, Ensemble) else []
 
     @property
     def about(self) -> dict[str, Any]:
@@ -85,20 +103,44 @@ class EmotionClassifier(EncoderClassifier):
 
     def predict(
         self,
-        audio: str | os.PathLike[str] | ArrayLike | Tensor,
+        audio: Audio,
         sample_rate: int | None = None,
         *,
         start: float | None = None,
         end: float | None = None,
+        voice: Tensor | None = None,
+        threshold: float = 0.0,
     ) -> Prediction:
-        """Label a file (from `start` to `end` seconds, if given), or samples at `sample_rate`."""
-        embedding = self._embed(audio, sample_rate, start, end)
-        out_prob, _, _, (label,) = self._classify(embedding)
-        if label is None:
-            return Prediction(None, {})
-        return Prediction(label, self._by_label(out_prob[0].exp()), self._opinions(embedding))
+        """Label a file (from `start` to `end` seconds, if given), or samples at `sample_rate`.
 
-    def classify_file(self, path: str | os.PathLike[str], **_: Any) -> Classification:
+        Args:
+            voice: This speaker's voice, from `enroll`.
+            threshold: Answer "unsure" when no emotion is this likely.
+        """
+        embedding = self._embed(audio, sample_rate, start, end).flatten()
+        if not holds_speech(embedding):
+            return Prediction(None, {})
+        if voice is None:
+            probabilities = self.recognizer.decide(embedding)
+        else:
+            probabilities = self.recognizer.decide_enrolled(embedding, voice)
+        prediction = Prediction.of(self._by_label(probabilities), threshold)
+        return replace(prediction, members=self._opinions(embedding))
+
+    def enroll(self, clips: Audio | Iterable[Audio], sample_rate: int | None = None) -> Tensor:
+        """One speaker's voice, for `predict`, from a folder or a list of their unlabelled clips."""
+        if not self.recognizer.can_enrol:
+            raise ModelError(
+                "this model cannot enrol a speaker: that takes a cross-fusion model with a probe, "
+                "trained on three named speakers or more"
+            )
+        listed: Any = collect_files([Path(clips)]) if isinstance(clips, str | PathLike) else clips
+        embeddings = (self._embed(clip, sample_rate).flatten() for clip in listed)
+        if not (spoken := list(filter(holds_speech, embeddings))):
+            raise AudioError("no speech was found in the enrolment clips")
+        return torch.stack(spoken)
+
+    def classify_file(self, path: str | PathLike[str], **_: Any) -> Classification:
         """Like `classify_batch`, for one file of any format and length."""
         return self._classify(self._embed(path))
 
@@ -109,7 +151,7 @@ class EmotionClassifier(EncoderClassifier):
         """
         return self._classify(self.encode_batch(wavs, wav_lens))
 
-    def load_audio(self, path: str | os.PathLike[str], savedir: Any = None) -> Tensor:
+    def load_audio(self, path: str | PathLike[str], savedir: Any = None) -> Tensor:
         return torch.tensor(read_audio(Path(path)), device=self.device)
 
     def _embed(
@@ -119,7 +161,7 @@ class EmotionClassifier(EncoderClassifier):
         start: float | None = None,
         end: float | None = None,
     ) -> Tensor:
-        if isinstance(audio, str | os.PathLike):
+        if isinstance(audio, str | PathLike):
             return self.mods.embedding_model.embed(stream_audio(Path(audio), start, end))
         if sample_rate is None:
             raise AudioError("samples need their rate: predict(samples, sample_rate=...)")
@@ -128,13 +170,10 @@ class EmotionClassifier(EncoderClassifier):
         return self.mods.embedding_model.embed([from_samples(audio, sample_rate)])
 
     def _opinions(self, embedding: Tensor) -> dict[str, Prediction]:
-        if not self.members:
+        if not isinstance(self.recognizer, Ensemble):
             return {}
-        opinions = self.mods.embedding_model.recognizer.opinions(embedding.flatten())
-        return {
-            name: Prediction(self.labels[opinion.argmax()], self._by_label(opinion))
-            for name, opinion in zip(self.members, opinions, strict=True)
-        }
+        opinions = zip(self.members, self.recognizer.opinions(embedding), strict=True)
+        return {name: Prediction.of(self._by_label(opinion)) for name, opinion in opinions}
 
     def _by_label(self, probabilities: Tensor) -> dict[str, float]:
         return dict(zip(self.labels, probabilities.tolist(), strict=True))

@@ -66,7 +66,7 @@ def print_table(rows: Iterable[Row], labels: list[str], stream: TextIO) -> None:
             verdicts = [(row["path"], row)]
             verdicts += [(f"  {name}", opinion) for name, opinion in row.get("members", {}).items()]
             line = "\n".join(
-                f"{verdict['label']:{width}}  {verdict['scores'][verdict['label']]:4.0%}  {whose}"
+                f"{verdict['label']:{width}}  {max(verdict['scores'].values()):4.0%}  {whose}"
                 for whose, verdict in verdicts
             )
         print(line, file=stream, flush=True)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+UNSURE = "unsure"
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -13,3 +15,9 @@ class Prediction:
     label: str | None
     scores: dict[str, float]
     members: dict[str, "Prediction"] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, scores: dict[str, float], threshold: float = 0.0) -> "Prediction":
+        """The likeliest label, or "unsure" if its probability is below `threshold`."""
+        label = max(scores, key=scores.__getitem__)
+        return cls(label if scores[label] >= threshold else UNSURE, scores)

@@ -90,7 +90,7 @@ class EnsembleTrainer:
         _fit(ensemble.rule, valid)
         return ensemble
 
-    def findings(self) -> dict[str, Any]:
+    def findings(self, results: Sequence[FoldResult]) -> dict[str, Any]:
         """Every rule's scores beside every member's, which are logged too."""
         folds = range(len(self.folds))
         combined = {name: [self._combine(r, i) for i in folds] for name, r in self.rules.items()}

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from ser_plugins.corpora import Clip, DataOptions, Dataset, Fold, load_dataset, make_folds
+from ser_plugins.corpora import Clip, Dataset, Fold, load_dataset, make_folds
 from ser_plugins.evaluation.metrics import score, summary
 from ser_plugins.evaluation.outputs import describe_data, write_outputs
 from ser_plugins.evaluation.predictions import Predictions
@@ -13,9 +13,26 @@ from ser_plugins.storage import fingerprint
 from ser_plugins.training.hparams import Hparams
 from ser_plugins.training.members import inherit_settings
 from ser_plugins.training.run_folder import FoldResult, RunFolder
-from ser_plugins.training.settings import OPERATIONAL
+from ser_plugins.training.settings import NOT_IDENTITY
+
+if TYPE_CHECKING:
+    from ser_plugins.model import Recognizer
 
 logger = logging.getLogger(__name__)
+
+
+class Trainer(Protocol):
+    """What a run delegates. An hparams file may name its own `trainer`, as the ensemble's does."""
+
+    def identity(self) -> dict[str, Any]:
+        """Whatever the result depends on that the hparams do not show."""
+
+    def run_fold(self, number: int, fold: Fold) -> FoldResult: ...
+
+    def final_model(self, folds: Sequence[Fold], results: Sequence[FoldResult]) -> "Recognizer": ...
+
+    def findings(self, results: Sequence[FoldResult]) -> dict[str, Any]:
+        """Further entries for metrics.json."""
 
 
 def train(hparams: Hparams) -> RunFolder:
@@ -30,11 +47,7 @@ def train(hparams: Hparams) -> RunFolder:
 
 
 def run(hparams: Hparams, dataset: Dataset, folds: Sequence[Fold], folder: RunFolder) -> RunFolder:
-    """`train`, on data that is already loaded and split.
-
-    An hparams file may name its own `trainer`, with the methods of `NetworkTrainer`. If that has
-    `findings` too, they are added to metrics.json.
-    """
+    """`train`, on data that is already loaded and split."""
     settings, identity = hparams.settings, identify(hparams, folds)
     folder.check(identity, settings.overwrite)
 
@@ -43,7 +56,7 @@ def run(hparams: Hparams, dataset: Dataset, folds: Sequence[Fold], folder: RunFo
     from ser_plugins.training.trainer import NetworkTrainer
 
     make_trainer = hparams.build("trainer") if "trainer" in hparams.values else NetworkTrainer
-    trainer = make_trainer(hparams, dataset, folder)
+    trainer: Trainer = make_trainer(hparams, dataset, folder)
     with folder.claim(identity | trainer.identity(), settings.overwrite), folder.logging():
         folder.hyperparams.write_text(hparams.text, encoding="utf-8")
         about: dict[str, Any] = {"hparams": hparams.name, "protocol": settings.protocol}
@@ -63,7 +76,7 @@ def run(hparams: Hparams, dataset: Dataset, folds: Sequence[Fold], folder: RunFo
             save_model(folder.model, trainer.final_model(folds, results), scores | about)
         details = [_describe_fold(*pair) for pair in zip(folds, results, strict=True)]
         tested = [result.test for result in results]
-        findings = trainer.findings() if hasattr(trainer, "findings") else {}
+        findings = trainer.findings(results)
         write_outputs(folder.path, dataset, tested, scores | about | findings | {"folds": details})
         folder.drop_checkpoints()
         logger.info("Test result: %s", summary(scores))
@@ -79,9 +92,8 @@ def default_folder(hparams: Hparams, dataset: Dataset) -> Path:
 
 def identify(hparams: Hparams, folds: Sequence[Fold]) -> dict[str, Any]:
     """What the result depends on. The data count by content, wherever they lie."""
-    values = hparams.values | hparams.settings.model_dump(exclude=set(DataOptions.model_fields))
-    ignored = OPERATIONAL | set(DataOptions.model_fields)
-    identity = {name: value for name, value in values.items() if name not in ignored}
+    values = hparams.values | hparams.settings.model_dump(exclude=NOT_IDENTITY)
+    identity = {name: value for name, value in values.items() if name not in NOT_IDENTITY}
     parts = [part for fold in folds for part in (fold.train, fold.valid, fold.test)]
     content = [[(c.digest, c.label, c.speaker, c.gender) for c in part] for part in parts]
     return identity | {"data": fingerprint(content)}

@@ -58,7 +58,5 @@ class RunSettings(DataOptions):
     noprogressbar: bool = Field(default=False, description="Hide the progress bars.")
 
 
-# These change where and how a run happens, not what it computes.
-OPERATIONAL = frozenset({"output_folder", "overwrite", "device", "noprogressbar"})
-# The data count by their content, not by the options that name them.
-NOT_IDENTITY = {*OPERATIONAL, *DataOptions.model_fields}
+# Where a run happens does not change its result, and the data count by content, not by name.
+NOT_IDENTITY = {"output_folder", "overwrite", "device", "noprogressbar", *DataOptions.model_fields}

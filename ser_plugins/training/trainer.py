@@ -12,6 +12,7 @@ import torch
 from ser_plugins.corpora import Clip, Dataset, Fold
 from ser_plugins.devices import choose_device
 from ser_plugins.errors import SettingsError
+from ser_plugins.evaluation.enrolment import score_enrolment
 from ser_plugins.levels.weights import weights_digest
 from ser_plugins.model import Network
 from ser_plugins.training.brain import EmotionBrain
@@ -71,6 +72,13 @@ class NetworkTrainer:
             self.run_fold(1, folds[0])
         assert self.tested is not None
         return self.tested
+
+    def findings(self, results: Sequence[FoldResult]) -> dict[str, Any]:
+        enrolment = score_enrolment([result.enrolment for result in results])
+        for kind, scores in enrolment.items():
+            change = f"{scores['plain_ua']:.1%} to {scores['ua']:.1%}"
+            logger.info("Enrolling each test speaker with %s takes UA from %s", kind, change)
+        return {"enrolment": enrolment}
 
     def _fit(
         self, name: str, train: Sequence[Clip], valid: Sequence[Clip], epochs: int

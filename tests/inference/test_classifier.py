@@ -21,7 +21,7 @@ RATE = 16_000
 def model(run):
     """The trained model with a loud fusion head, so that every level sways the scores."""
     model = EmotionClassifier.from_hparams(run.model)
-    network = model.mods.embedding_model.recognizer
+    network = model.recognizer
     torch.manual_seed(0)
     network.emotion.weight.normal_(std=0.05)
     network.probe.weight *= 0.1
@@ -90,6 +90,32 @@ def test_every_way_in_gives_the_clean_files_result(model, demo, voice, tmp_path)
     assert np.abs(scores(model, resampled, RATE) - expected).max() > 0.05
 
 
+def test_speechbrains_loading_arguments_are_accepted(run):
+    model = EmotionClassifier.from_hparams(
+        run.model, "hyperparams.yaml", overrides={}, freeze_params=False, run_opts={"device": "cpu"}
+    )
+    assert (model.device, model.mods.training) == ("cpu", False)
+
+
+def test_a_threshold_turns_weak_answers_into_unsure(model, voice):
+    plain = model.predict(voice, RATE)
+    best = plain.scores[plain.label]
+    assert model.predict(voice, RATE, threshold=best) == plain
+    unsure = model.predict(voice, RATE, threshold=best + 1e-6)
+    assert (unsure.label, unsure.scores) == ("unsure", plain.scores)
+
+
+def test_enrolment_depends_on_the_voice_and_skips_silence(model, demo, voice):
+    def enrolled(clips):
+        return model.predict(voice, RATE, voice=model.enroll(clips, RATE)).scores
+
+    own, other = ([clip.path for clip in part] for part in (demo.clips[1:4], demo.clips[-3:]))
+    assert enrolled(own) != pytest.approx(enrolled(other), abs=1e-3)
+    assert enrolled([*own, np.zeros(RATE)]) == enrolled(own)
+    with pytest.raises(AudioError, match="no speech"):
+        enrolled([np.zeros(RATE)])
+
+
 def test_samples_without_their_rate_are_refused(model, voice):
     with pytest.raises(AudioError, match="sample_rate"):
         model.predict(voice)
@@ -114,7 +140,7 @@ def test_a_few_samples_or_nan_never_give_nan(model, voice):
 
 
 def test_memory_is_flat_in_a_recordings_length(model, voice, tmp_path, monkeypatch):
-    network = model.mods.embedding_model.recognizer
+    network = model.recognizer
     heard = []
 
     def embed(waveform):

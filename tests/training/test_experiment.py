@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 
 from ser_plugins import EmotionClassifier
 from ser_plugins.audio import read_audio
-from ser_plugins.errors import DataError, SettingsError
+from ser_plugins.errors import DataError, ModelError, SettingsError
 from ser_plugins.training.brain import EmotionBrain
 from ser_plugins.training.hparams import Hparams
 
@@ -47,6 +47,7 @@ def test_a_run_learns_and_writes_its_outputs(run):
     first, last = (row["train_loss"] for row in scores["folds"][0]["history"][-2:])
     assert last < first
     assert {row["speaker"] for row in rows} == set(scores["folds"][0]["test_speakers"])
+    assert scores["enrolment"].keys() == {"5 clips", "neutral clips"}
     assert not run.checkpoints.exists()
 
 
@@ -214,6 +215,8 @@ def test_levels_and_fuser_are_chosen_in_yaml_alone(train, few_clips, demo, tmp_p
     )
     model = EmotionClassifier.from_hparams(train(custom, manifest=few_clips).model)
     assert model.encode_batch(model.load_audio(demo.clips[0].path)).shape == (1, 1, 2 * 3 + 2)
+    with pytest.raises(ModelError, match="cannot enrol"):
+        model.enroll([demo.clips[0].path])
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
