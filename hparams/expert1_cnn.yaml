@@ -11,8 +11,8 @@ output_folder: null
 
 # Training
 seed: 0
-epochs: 48
-patience: 12
+epochs: 80
+patience: 20
 select_by: log_loss
 batch_size: 16  # 100
 lr: 0.002  # 0.001
