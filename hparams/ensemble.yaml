@@ -20,5 +20,6 @@ rules:
   second_scheme: !new:ser_plugins.ensemble.SecondScheme
   soft: !new:ser_plugins.ensemble.SoftCombination
     penalty: 2.0
+    significance: 0.001
 
 trainer: !name:ser_plugins.training.ensemble.EnsembleTrainer

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 from scipy.special import log_softmax
+from scipy.stats import binom
 from torch import Tensor
 
 from ser_plugins.ensemble.rule import Rule
@@ -22,30 +23,41 @@ class SoftCombination(Rule):
     Args:
         penalty: Pulls the weights towards equal shares of 1. It counts against the loss summed
             over the clips, so it matters less as they grow in number.
+        significance: A member is left out if a sign test at this level finds it worse than the
+            best one. A few speakers cannot show how badly such a member fails on other voices.
     """
 
     weights: Tensor  # [members]
 
-    def __init__(self, penalty: float = 2.0) -> None:
+    def __init__(self, penalty: float = 2.0, significance: float = 0.001) -> None:
         super().__init__()
-        self.penalty = penalty
+        self.penalty, self.significance = penalty, significance
 
     def connect(self, members: Sequence[Recognizer]) -> None:
         self.register_buffer("weights", torch.full([len(members)], 1 / len(members)))
 
     def fit(self, opinions: Tensor, targets: Tensor) -> None:
-        evidence, truth = _evidence(opinions).double().numpy(), targets.numpy()
+        kept = ~_outclassed(opinions.argmax(-1) == targets[:, None], self.significance)
+        evidence, truth = _evidence(opinions[:, kept]).double().numpy(), targets.numpy()
         importance = balanced_weights(truth)
-        equal = np.full(len(self.weights), 1 / len(self.weights))
+        equal = np.full(evidence.shape[1], 1 / evidence.shape[1])
 
         def cost(weights: np.ndarray) -> float:
             likelihoods = log_softmax(weights @ evidence, axis=1)[np.arange(len(truth)), truth]
             return self.penalty * np.square(weights - equal).sum() - importance @ likelihoods
 
-        self.weights = torch.tensor(minimize(cost, equal, bounds=[(0, None)]).x).float()
+        self.weights = torch.zeros(len(kept))
+        self.weights[kept] = torch.tensor(minimize(cost, equal, bounds=[(0, None)]).x).float()
 
     def forward(self, opinions: Tensor) -> Tensor:
         return (self.weights[:, None] * _evidence(opinions)).sum(-2).softmax(-1)
+
+
+def _outclassed(correct: Tensor, significance: float) -> Tensor:
+    """Which members, given [clips, members], lose to the best too often for it to be chance."""
+    best = correct[:, correct.sum(0).argmax(), None]
+    wins, disputes = (correct & ~best).sum(0), (correct != best).sum(0)
+    return torch.tensor(binom.cdf(wins.numpy(), disputes.numpy(), 0.5) < significance)
 
 
 def _evidence(opinions: Tensor) -> Tensor:

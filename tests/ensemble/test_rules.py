@@ -129,12 +129,23 @@ def test_the_soft_combination_trusts_the_member_that_knows(trio):
     targets = torch.arange(400) % 4
     skill = torch.tensor([0.0, 2.0, -2.0])[:, None]
     opinions = (torch.randn(400, 3, 4) + skill * one_hot(targets)[:, None]).softmax(-1)
-    rule = SoftCombination()
+    rule = SoftCombination(significance=0)
     rule.connect(trio)
     rule.fit(opinions, targets)
     # With unit noise, the ideal weight is the member's skill. A contrary member is not inverted.
     assert rule.weights.tolist() == pytest.approx([0, 2, 0], abs=0.3)
     assert (rule(opinions).argmax(1) == opinions[:, 1].argmax(1)).float().mean() > 0.95
+
+
+def test_the_soft_combination_leaves_out_only_a_member_that_is_clearly_worse(trio):
+    torch.manual_seed(0)
+    targets = torch.arange(400) % 4
+    skill = torch.tensor([2.0, 1.9, 0.8])[:, None]
+    opinions = (torch.randn(400, 3, 4) + skill * one_hot(targets)[:, None]).softmax(-1)
+    rule = SoftCombination()
+    rule.connect(trio)
+    rule.fit(opinions, targets)
+    assert (rule.weights > 0).tolist() == [True, True, False]
 
 
 def test_corrections_count_one_sides_errors_that_the_other_avoids():
