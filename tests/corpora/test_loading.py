@@ -120,15 +120,18 @@ def test_silence_is_left_out_and_noise_is_kept_and_reported(folder):
 
 
 def test_checking_holds_one_clip_at_a_time(tmp_path):
-    for number in range(30):
-        write(tmp_path / f"sad/{number}.wav", voice(3, pitch=100 + number))
-    peaks = []
-    for _ in range(3):  # An import, or the growth of Python's own tables, may land in one.
+    def peak(folder, clips):
+        for number in range(clips):
+            write(folder / f"sad/{number}.wav", voice(3, pitch=100 + number))
         tracemalloc.start()
-        dataset = load(data_folder=tmp_path)
-        peaks.append(tracemalloc.get_traced_memory()[1])
+        load(data_folder=folder)
+        _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-    assert min(peaks) < sum(clip.duration for clip in dataset.clips) * RATE * 4 * 0.7
+        return peak
+
+    few, many = peak(tmp_path / "few", 10), peak(tmp_path / "many", 110)
+    added_audio = 100 * 3 * RATE * 4
+    assert many - few < added_audio / 3
 
 
 def test_choosing_and_merging_labels(folder):
