@@ -84,6 +84,8 @@ def predict(
     from ser_plugins import EmotionClassifier
 
     classifier = EmotionClassifier.from_hparams(folder)
+    if classifier.about.get("synthetic"):
+        print("Note: this model was trained on synthetic audio.", file=sys.stderr)
     if members and not classifier.members:
         raise SerError(f"--members: {model} is not an ensemble")
     voice = classifier.enroll(enrolment) if enrolment else None

@@ -28,7 +28,11 @@ def test_predict_reports_a_bad_file_goes_on_and_fails(ser, run, classifier, fold
     assert broken.keys() == {"path", "error"}
     assert "Git LFS" in broken["error"]
     assert silence["label"] is None
-    assert (status, err) == (1, "Error: 1 of 3 files could not be read\n")
+    assert status == 1
+    assert err.splitlines() == [
+        "Note: this model was trained on synthetic audio.",
+        "Error: 1 of 3 files could not be read",
+    ]
 
 
 def test_predict_prints_a_table(ser, run, classifier, folder):
