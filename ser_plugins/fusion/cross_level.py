@@ -10,7 +10,6 @@ from ser_plugins.errors import SettingsError
 from ser_plugins.fusion.base import Fuser, Projections
 from ser_plugins.fusion.pooling import make_pooling
 from ser_plugins.levels import Sequences
-from ser_plugins.levels.precision import full_precision
 
 
 class CrossLevelAttention(Fuser):
@@ -57,13 +56,6 @@ class CrossLevelAttention(Fuser):
 
     def forward(self, levels: Mapping[str, Sequences]) -> Tensor:
         levels = self.projections(levels)
-        if not self.training:
-            return self._fuse(levels)
-        # In a step these layers are too narrow to repay mixed precision's casts.
-        with full_precision(levels[self.targets[0]].frames):
-            return self._fuse({name: x.with_frames(x.frames.float()) for name, x in levels.items()})
-
-    def _fuse(self, levels: Mapping[str, Sequences]) -> Tensor:
         return torch.cat([fuse(levels[name], levels) for name, fuse in self.fusions.items()], -1)
 
 

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
-from ser_plugins.levels.precision import full_precision
 from ser_plugins.levels.sequences import Sequences
 
 
@@ -33,24 +32,9 @@ def convolve_and_normalize(
     real, exact = centred.zero_padded().double(), weights.double()
     variance = (exact * (real.transpose(1, 2) @ real / counts @ exact)).sum(1, keepdim=True).float()
     scaled = weights * norm.weight * (variance + norm.eps).rsqrt()
-    return taps.with_frames(torch.baddbmm(norm.bias, centred.frames, scaled))
-
-
-def convolve_long(convolution: nn.Conv1d, frames: Tensor) -> Tensor:
-    """`convolution(frames)` at stride 1, by FFT. cuDNN has no fast kernel for 128 taps."""
-    (size,), margin, groups = (
-        convolution.kernel_size,
-        int(convolution.padding[0]),
-        convolution.groups,
-    )
-    length = -(-(frames.shape[-1] + size) // 64) * 64  # few lengths, as each needs its own plan
-    with full_precision(frames):
-        spectra = torch.fft.rfft(frames.float(), length).unflatten(1, (groups, -1))
-        filters = torch.fft.rfft(convolution.weight.flip(-1), length).unflatten(0, (groups, -1))
-        products = torch.einsum("bgif,goif->bgof", spectra, filters).flatten(1, 2)
-        full = torch.fft.irfft(products, length)
-    kept = full[..., size - 1 - margin : frames.shape[-1] + margin]
-    return kept if convolution.bias is None else kept + convolution.bias[:, None]
+    # The bias rides on one more tap, of ones, which spares a pass over the output.
+    biased = torch.cat([scaled, norm.bias.expand_as(variance)], dim=1)
+    return taps.with_frames(pad(centred.frames, (0, 1), value=1.0) @ biased)
 
 
 def _matrix(convolution: nn.Conv1d) -> Tensor:

@@ -1,7 +1,6 @@
 """SpeechBrain's wav2vec2 lobe, cut short and able to rebuild itself offline."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import torch
@@ -9,7 +8,7 @@ from speechbrain.integrations.huggingface.wav2vec2 import Wav2Vec2 as Wav2Vec2Lo
 from torch import Tensor, nn
 from transformers import AutoFeatureExtractor, AutoModel
 
-from ser_plugins.levels.convolution import convolve, convolve_and_normalize, convolve_long
+from ser_plugins.levels.convolution import convolve, convolve_and_normalize
 from ser_plugins.levels.encoder import MaskedEncoder
 from ser_plugins.levels.precision import full_precision
 from ser_plugins.levels.pretrained import cut_config, load_pretrained, loading, plain_config
@@ -53,8 +52,6 @@ class Wav2Vec2(MaskedEncoder, Wav2Vec2Lobe):
         self.freeze, self.output_norm, self.output_all_hiddens = False, False, True
         self.model.feature_extractor = FrontEnd(self.model.feature_extractor.conv_layers)
         self.model.feature_extractor.requires_grad_(not freeze_convolutions)
-        positions = self.model.encoder.pos_conv_embed.conv
-        positions.forward = partial(_convolve_positions, positions)
 
     def settings(self) -> dict[str, Any]:
         saved = {"config": plain_config(self.config), "normalize_wav": self.normalize_wav}
@@ -91,12 +88,6 @@ class FrontEnd(nn.Module):
         for layer in others:
             heard = _apply(layer, heard)
         return heard.frames.transpose(1, 2)
-
-
-def _convolve_positions(convolution: nn.Conv1d, frames: Tensor) -> Tensor:
-    if frames.is_cuda and convolution.training:
-        return convolve_long(convolution, frames)
-    return nn.Conv1d.forward(convolution, frames)
 
 
 def _apply(layer: Any, heard: Sequences) -> Sequences:

@@ -215,3 +215,7 @@ def test_alexnet_takes_torchvisions_weights(tmp_path, monkeypatch):
         torch.testing.assert_close(loaded, features.state_dict())
     with pytest.raises(ModelError, match="--alexnet_weights"):
         AlexNetLevel(str(tmp_path / "absent.pth"))
+
+
+def test_an_encoder_asks_for_no_kernels_from_the_hub(tiny_encoder):
+    assert not Wav2Vec2(str(tiny_encoder)).model.use_kernels
