@@ -29,7 +29,7 @@ class StatisticsPooling(Pooling):
         self.width = 2 * width
 
     def forward(self, sequences: Sequences) -> Tensor:
-        weights = (sequences.mask / sequences.lengths[:, None])[..., None]
+        weights = sequences.averaging().transpose(1, 2)
         mean = (weights * sequences.frames).sum(1)
         variance = (weights * (sequences.frames - mean[:, None]).square()).sum(1)
         return torch.cat([mean, (variance + 1e-5).sqrt()], dim=-1)

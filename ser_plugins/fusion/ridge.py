@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from ser_plugins.levels.precision import full_precision
+
 SHARD_ROWS = 6000  # solved at once; more are solved in shards and averaged, in the same memory
 SPEAKER_GROUPS = 24  # left out in turn; further speakers share the groups
 GRAM_BLOCK = 384
@@ -77,7 +79,7 @@ def _gram(features: Tensor) -> Tensor:
 
 def apply_fit(fit: Tensor, statistics: Tensor) -> Tensor:
     """Score [batch, features] with one fit, or with one for each row. Always in full precision."""
-    with torch.autocast(statistics.device.type, enabled=False):
+    with full_precision(statistics):
         return (statistics.float()[:, None] @ fit[..., :-1, :])[:, 0] + fit[..., -1, :]
 
 
