@@ -18,9 +18,12 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
         raise SettingsError("the token must be ASCII letters, digits and signs, with no spaces")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise SettingsError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+    # Connections inherit this. Without it, each answer's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:

@@ -7,6 +7,7 @@ import threading
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -265,12 +266,14 @@ def test_a_token_guards_all_but_the_page_and_is_never_logged(serve, speech, capl
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "machine.invalid"])
 def test_any_other_address_needs_a_token(ser, host, monkeypatch):
     monkeypatch.delenv("SER_TOKEN", raising=False)
-    monkeypatch.setattr(socket, "create_server", lambda address, family: address)  # Binds nothing.
+    monkeypatch.setattr(
+        socket, "create_server", lambda address, family: Mock(address=address)
+    )  # Binds nothing.
     status, _, err = ser("serve", "--host", host)
     assert (status, "needs SER_TOKEN" in err) == (1, True)
     with pytest.raises(SettingsError, match="the token must be"):
         listen(host, 1, token="")
-    assert listen(host, 1, token="s3cret") == (host, 1)
+    assert listen(host, 1, token="s3cret").address == (host, 1)
 
 
 def test_a_taken_port_and_a_missing_extra_are_named(ser, client, monkeypatch):
@@ -279,3 +282,10 @@ def test_a_taken_port_and_a_missing_extra_are_named(ser, client, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     status, _, err = ser("serve")
     assert (status, "`serve` extra" in err) == (1, True)
+
+
+def test_connections_send_small_answers_at_once():
+    with listen("127.0.0.1", 0, None) as listener, socket.create_connection(listener.getsockname()):
+        connection, _ = listener.accept()
+        with connection:
+            assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
