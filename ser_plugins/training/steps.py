@@ -100,6 +100,8 @@ class SteppingBrain(Brain):
             )
         else:
             super()._wrap_distributed()
+        # Or every step would send the probe's tables. Buffers are shared after each epoch.
+        self.modules.loss.broadcast_buffers = False
 
     @property
     def _is_last_step(self) -> bool:

@@ -15,8 +15,15 @@ class Normed(Level):
     def __init__(self):
         super().__init__(Mfcc(), width=40)
         self.norm = torch.nn.BatchNorm1d(40)
+        self.register_buffer("written_by", torch.tensor(-1))
+        self.stepped = False
 
     def forward(self, features):
+        rank = int(os.environ["RANK"])
+        if self.training and self.stepped:
+            assert self.written_by == rank, "buffers were sent between two steps"
+        self.written_by.fill_(rank)
+        self.stepped = self.training
         return features.with_frames(self.norm(features.frames.mT).mT)
 
 

@@ -29,7 +29,7 @@ def runs(python, hparams, steady, few_clips, tiny_encoder, tmp_path_factory):
         name: (name, {k: small[k] for k in small if k in known(hparams(name))}) for name in MODELS
     }
     plans["steady"] = (steady, STEADY)
-    plans["normed"] = (steady, {"level": "!new:__main__.Normed", "epochs": 1})
+    plans["normed"] = (steady, {"level": "!new:__main__.Normed", "epochs": 1, "batch_size": 2})
     common = {"manifest": few_clips, "device": "cpu", "noprogressbar": True}
     listed = [
         (
