@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 _FRAME, _HOP = 512, 256
 _WINDOW = np.hanning(_FRAME).astype(np.float32)
-_BAND_EDGES = [5, 26, 64, 128]  # FFT bins: about 150, 800, 2,000 and 4,000 Hz.
+_BAND_EDGES = np.array([0, 5, 26, 64, 128])  # FFT bins: 0, about 150, 800, 2,000 and 4,000 Hz.
 _SYLLABLE = 6  # Frames, about 0.1 s.
 _RISE = 10 ** (6 / 10)  # 6 dB. Steady noise stays below it.
 _SILENCE = 1e-4  # Of the peak amplitude.
@@ -22,14 +22,16 @@ def has_speech(samples: np.ndarray) -> bool:
     sound = _without_silent_ends(samples)
     if len(sound) < _FRAME + (_SYLLABLE - 1) * _HOP:
         return False
-    if not ((np.abs(sound) <= 1 / _FEWEST_STEPS) & (sound != 0)).any():
+    nonzero = sound != 0
+    if not ((np.abs(sound) <= 1 / _FEWEST_STEPS) & nonzero).any():
         return False
     frames = sliding_window_view(sound - sound.mean(), _FRAME)[::_HOP]
     spectra = np.fft.rfft(frames * _WINDOW, norm="forward")  # Only this norm stays in float32.
-    power = spectra.real**2 + spectra.imag**2
-    bands = np.add.reduceat(power, _BAND_EDGES, axis=1)[:, :-1]
+    parts = spectra.view(spectra.real.dtype)  # Real and imaginary, in turn.
+    power = np.add.reduceat(np.square(parts, out=parts), 2 * _BAND_EDGES, axis=1)
+    bands = power[:, 1:-1]
     sustained = sliding_window_view(bands, _SYLLABLE, axis=0).min(axis=-1).max(axis=0)
-    recorded = bands[sliding_window_view(sound != 0, _FRAME)[::_HOP].any(axis=1)]  # No digital gap.
+    recorded = bands[sliding_window_view(nonzero, _FRAME)[::_HOP].any(axis=1)]  # No digital gap.
     floor = np.sort(recorded, axis=0)[len(recorded) // 10] + _LEAKAGE * power.sum() / len(power)
     return bool((sustained > _RISE * floor).any())
 

@@ -29,6 +29,8 @@ from ser_plugins.inference.modules import (
 from ser_plugins.inference.recordings import Audio, Embedded
 from ser_plugins.model import Recognizer
 
+DECIDED_ON_GPU = 64  # recordings at a time, since each answer waits for the device
+
 Classification = tuple[Tensor, Tensor, Tensor, list[str | None]]
 
 
@@ -131,13 +133,17 @@ class EmotionClassifier(Labeller, EncoderClassifier):
     def _embed_many(self, audios: Iterable[Audio], sample_rate: int | None) -> Iterator[Embedded]:
         return self.mods.embedding_model.embed_many(audios, sample_rate)
 
+    @property
+    def _decided_together(self) -> int:
+        return DECIDED_ON_GPU if torch.device(self.device).type == "cuda" else 1
+
     @torch.no_grad()
-    def _decide(self, embedding: np.ndarray, voice: np.ndarray | None) -> np.ndarray:
-        clip = torch.as_tensor(embedding, device=self.device)
+    def _decide(self, embeddings: np.ndarray, voice: np.ndarray | None) -> np.ndarray:
+        clips = torch.as_tensor(embeddings, device=self.device)
         if voice is None:
-            return self.recognizer.decide(clip).cpu().numpy()
+            return self.recognizer.decide(clips).cpu().numpy()
         enrolment = torch.as_tensor(voice, device=self.device)
-        return self.recognizer.decide_enrolled(clip, enrolment).cpu().numpy()
+        return self.recognizer.decide_enrolled(clips, enrolment).cpu().numpy()
 
     def _classify(self, embeddings: Tensor) -> Classification:
         out_prob = self.mods.classifier(embeddings).squeeze(1)

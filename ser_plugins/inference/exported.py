@@ -27,9 +27,9 @@ class ExportedModel(Labeller):
     def __init__(self, path: Path) -> None:
         if not path.is_file():
             raise ModelError(f"there is no model file {path}")
-        self.path, self._cores, self._opening = path.absolute(), _cores(), Lock()
+        self.path, self._cores, self._opening = path.absolute(), usable_cores(), Lock()
         try:
-            self._session = _open(path, self._cores)
+            self._session = open_session(path, self._cores)
         except Exception as error:  # ONNX Runtime's errors share no narrower class
             raise ModelError(f"cannot load {path}: {reason_for(error)}") from error
         self._workers_session = self._session if self._cores == 1 else None
@@ -42,7 +42,7 @@ class ExportedModel(Labeller):
             self._facts = {key: json.loads(metadata[key]) for key in ("labels", "members", "about")}
             # A long recording and an enrolled voice are decided on after the main graph has run.
             self._deciders = {
-                key: _open(b64decode(metadata[key]), threads=1)
+                key: open_session(b64decode(metadata[key]), threads=1)
                 for key in ("decide", "decide_enrolled")
                 if key == "decide" or key in metadata
             }
@@ -72,11 +72,10 @@ class ExportedModel(Labeller):
     def _embed(self, passage: np.ndarray) -> np.ndarray:
         return _embeddings(self._session, passage)
 
-    def _decide(self, embedding: np.ndarray, voice: np.ndarray | None) -> np.ndarray:
-        if voice is None:
-            return self._deciders["decide"].run(None, {"embedding": embedding})[0]
-        inputs = {"embedding": embedding, "voice": voice}
-        return self._deciders["decide_enrolled"].run(None, inputs)[0]
+    def _decide(self, embeddings: np.ndarray, voice: np.ndarray | None) -> np.ndarray:
+        decider = self._deciders["decide" if voice is None else "decide_enrolled"]
+        enrolled = {} if voice is None else {"voice": voice}
+        return np.stack([decider.run(None, {"embedding": row} | enrolled)[0] for row in embeddings])
 
     def _embed_many(self, audios: Iterable[Audio], sample_rate: int | None) -> Iterator[Embedded]:
         workers = partial(in_threads, workers=share_out(self._cores)[0])
@@ -87,7 +86,7 @@ class ExportedModel(Labeller):
             if self._workers_session is None:
                 # The workers share a session's extra threads, so it needs those of them all.
                 workers, threads = share_out(self._cores)
-                self._workers_session = _open(self.path, 1 + workers * (threads - 1))
+                self._workers_session = open_session(self.path, 1 + workers * (threads - 1))
         return _embeddings(self._workers_session, passage)
 
 
@@ -95,7 +94,7 @@ def _embeddings(session: onnxruntime.InferenceSession, passage: np.ndarray) -> n
     return session.run(["embeddings"], {"waveform": passage})[0]
 
 
-def _open(model: Path | bytes, threads: int) -> onnxruntime.InferenceSession:
+def open_session(model: Path | bytes, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # an error is raised, so it need not be printed too
     options.intra_op_num_threads = threads
@@ -104,7 +103,7 @@ def _open(model: Path | bytes, threads: int) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
-def _cores() -> int:
+def usable_cores() -> int:
     """As PyTorch counts them: `OMP_NUM_THREADS`, or those that this process may use."""
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
         return int(asked)

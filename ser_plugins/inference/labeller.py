@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,7 @@ class Labeller(Listening, ABC):
             threshold: Answer "unsure" when no emotion is this likely.
         """
         spoken = spoken_passages(audio, sample_rate, start, end)
-        return self._prediction(mean_row(map(self._embed, spoken)), voice, threshold)
+        return self._predictions([mean_row(map(self._embed, spoken))], voice, threshold)[0]
 
     def predict_many(
         self,
@@ -77,11 +78,11 @@ class Labeller(Listening, ABC):
         """
         if isinstance(audios, str | PathLike):
             raise AudioError(f"{audios}: predict_many takes a list of recordings, not one path")
-        for result in self._embed_many(audios, sample_rate):
-            if isinstance(result, AudioError):
-                yield result
-            else:
-                yield self._prediction(result, voice, threshold)
+        results = self._embed_many(audios, sample_rate)
+        while group := list(islice(results, self._decided_together)):
+            heard = [result for result in group if not isinstance(result, AudioError)]
+            predictions = iter(self._predictions(heard, voice, threshold))
+            yield from (r if isinstance(r, AudioError) else next(predictions) for r in group)
 
     def enroll(self, clips: Audio | Iterable[Audio], sample_rate: int | None = None) -> np.ndarray:
         """One speaker's voice, for `predict`, from a folder or a list of their unlabelled clips."""
@@ -102,19 +103,32 @@ class Labeller(Listening, ABC):
         """[samples] to [segments, width]."""
 
     @abstractmethod
-    def _decide(self, embedding: np.ndarray, voice: np.ndarray | None) -> np.ndarray:
-        """[width] to probabilities."""
+    def _decide(self, embeddings: np.ndarray, voice: np.ndarray | None) -> np.ndarray:
+        """[recordings, width] to [recordings, labels], as probabilities."""
 
     @abstractmethod
     def _embed_many(self, audios: Iterable[Audio], sample_rate: int | None) -> Iterator[Embedded]:
         """`embed_recording` for each, in order, as fast as the runtime allows."""
 
+    @property
+    def _decided_together(self) -> int:
+        """How many recordings `predict_many` gathers for one call to `_decide`."""
+        return 1
+
+    def _predictions(
+        self, embeddings: list[np.ndarray | None], voice: np.ndarray | None, threshold: float
+    ) -> list[Prediction]:
+        spoken = [embedding for embedding in embeddings if embedding is not None]
+        decided = iter(self._decide(np.stack(spoken), voice) if spoken else [])
+        return [
+            Prediction(None, {}) if row is None else self._prediction(row, next(decided), threshold)
+            for row in embeddings
+        ]
+
     def _prediction(
-        self, embedding: np.ndarray | None, voice: np.ndarray | None, threshold: float
+        self, embedding: np.ndarray, probabilities: np.ndarray, threshold: float
     ) -> Prediction:
-        if embedding is None:
-            return Prediction(None, {})
-        prediction = Prediction.of(self._by_label(self._decide(embedding, voice)), threshold)
+        prediction = Prediction.of(self._by_label(probabilities), threshold)
         if not self.members:
             return prediction
         opinions = map(self._by_label, embedding.reshape(len(self.members), -1))

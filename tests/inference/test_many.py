@@ -1,7 +1,12 @@
 """Labelling many recordings gives what labelling each one does, by every route."""
 
+import gc
+import multiprocessing
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -39,7 +44,11 @@ def two_threads():
     torch.set_num_threads(before)
 
 
-def test_results_come_in_order_and_a_bad_file_stops_nothing(classifier, files, monkeypatch):
+@pytest.mark.parametrize("together", [1, 3])
+def test_results_come_in_order_and_a_bad_file_stops_nothing(
+    classifier, files, monkeypatch, together
+):
+    monkeypatch.setattr(EmotionClassifier, "_decided_together", together)
     monkeypatch.setattr(streams, "_LONGEST", 4 * RATE)  # long.wav becomes several passages
     first, missing, *others = classifier.predict_many(files, threshold=0.5)
     assert isinstance(missing, AudioError) and "missing.wav" in str(missing)
@@ -73,10 +82,10 @@ def test_workers_take_one_thread_each_and_leave_other_threads_theirs(two_threads
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("many", [1, 1000], ids=["processes", "threads"])
 def test_the_gpus_batches_change_no_result(classifier, files, monkeypatch, many):
-    network = classifier.recognizer
     monkeypatch.setattr(reading, "MANY", many)
     monkeypatch.setattr(streams, "_LONGEST", 4 * RATE)  # long.wav becomes several passages
-    monkeypatch.setattr(network.conditioner, "segment_length", round(1.3 * RATE))
+    monkeypatch.setattr(classifier.recognizer.conditioner, "segment_length", round(1.3 * RATE))
+    network = classifier.recognizer.clone()  # so that its processes end with the test
     batcher = Batcher(network, torch.device("cpu"), torch.float32, batch_samples=3 * RATE)
     for found, path in zip(batcher.embed_many(files, None), files, strict=True):
         alone = embed_recording(classifier.mods.embedding_model.embed, path, None)
@@ -84,6 +93,49 @@ def test_the_gpus_batches_change_no_result(classifier, files, monkeypatch, many)
             np.testing.assert_allclose(found, alone, atol=1e-4)
         else:
             assert repr(found) == repr(alone)
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The lengths that reading processes find, or their faults, one recording at a time."""
+    monkeypatch.setattr(reading, "MANY", 1)
+
+    def read(network, paths):
+        for found in reading.read_many(network, paths, None, torch.device("cpu")):
+            yield sum(map(len, found)) if isinstance(found, list) else str(found)
+
+    return read
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_reading_processes_serve_later_calls_and_end_with_their_model(
+    classifier, files, read, monkeypatch
+):
+    network, others = classifier.recognizer.clone(), set(multiprocessing.active_children())
+    (length,) = read(network, files[:1])
+    workers = set(multiprocessing.active_children()) - others
+    for worker in workers:
+        os.kill(worker.pid, signal.SIGINT)
+    monkeypatch.chdir(files[0].parent)
+    assert list(read(network, [files[0].name, Path("gone.wav")])) == [
+        length,
+        "gone.wav: no such file",
+    ]
+    assert workers and set(multiprocessing.active_children()) - others == workers
+    del network
+    gc.collect()
+    assert not any(worker.is_alive() for worker in workers)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_calls_that_overlap_or_break_off_keep_their_own_files(classifier, files, read):
+    network, paths = classifier.recognizer.clone(), 5 * files[4:]
+    lengths = list(read(network, paths))
+    assert len(set(lengths)) > 1
+    both = zip(read(network, paths), read(network, paths[::-1]), strict=True)
+    assert list(both) == list(zip(lengths, lengths[::-1], strict=True))
+    next(read(network, paths[::-1]))
+    assert list(read(network, paths)) == lengths
 
 
 def test_batches_run_without_the_tf32_that_speechbrain_allows(classifier, demo):
@@ -98,7 +150,8 @@ def test_batches_run_without_the_tf32_that_speechbrain_allows(classifier, demo):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), (None, 0.03)])
-def test_cuda_and_cpu_agree(run, files, precision, tolerance):
+def test_cuda_and_cpu_agree(run, files, monkeypatch, precision, tolerance):
+    monkeypatch.setattr(reading, "MANY", 2)  # files go through processes, and tensors do not
     cpu = EmotionClassifier.from_hparams(run.model, run_opts={"device": "cpu"})
     options = {"precision": precision} if precision else {}
     gpu = EmotionClassifier.from_hparams(run.model, run_opts={"device": "cuda:0"} | options)
