@@ -9,8 +9,9 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from ser_plugins import EmotionClassifier
-from ser_plugins.audio import read_audio
+from ser_plugins.audio import find_audio, read_audio
 from ser_plugins.corpora import DataOptions, load_dataset
+from ser_plugins.inference.loading import open_model
 
 LABELS = ("angry", "neutral", "sad")
 
@@ -53,3 +54,15 @@ def test_a_48_khz_stereo_original_scores_like_its_mono_copy(model, real_data):
     original = scores(model, real_data / f"ravdess-48k/{name}.wav")
     copy = scores(model, real_data / f"ravdess/Actor_01/{name}.flac")
     np.testing.assert_allclose(original, copy, atol=0.05)
+
+
+def test_int8_hardly_moves_the_log_odds_of_real_speech(real_run, model, real_data, ser, tmp_path):
+    path = tmp_path / "int8.onnx"
+    assert ser("export", "--model", real_run.model, "--output", path, "--int8")[0] == 0
+    clips = find_audio(real_data / "ravdess")[::90]
+    exact, rounded = (
+        np.log([list(prediction.scores.values()) for prediction in each.predict_many(clips)])
+        for each in (model, open_model(path))
+    )
+    error, size = (odds.var(axis=1).mean() ** 0.5 for odds in (rounded - exact, exact))
+    assert error < 0.018 * size  # it is 0.012, and 0.026 with plain rounding

@@ -9,6 +9,7 @@ import torch
 
 from ser_plugins.audio import SAMPLE_RATE
 from ser_plugins.errors import ModelError
+from ser_plugins.exporting.sounds import syllables
 from ser_plugins.inference.exported import ExportedModel, reason_for
 from ser_plugins.model import Network, Recognizer
 
@@ -27,7 +28,8 @@ def answers(recognizer: Recognizer) -> list[Answer]:
     networks = [part for part in recognizer.modules() if isinstance(part, Network)]
     longest = max((network.conditioner.segment_length for network in networks), default=0)
     results = []
-    for waveform in map(_warble, [*SECONDS, 1.2 + longest / SAMPLE_RATE]):
+    for seconds in [*SECONDS, 1.2 + longest / SAMPLE_RATE]:
+        waveform = syllables(seconds, seed=0)
         rows = recognizer.embed(torch.tensor(waveform))
         results.append(Answer(waveform, rows.numpy()))
     return results
@@ -58,7 +60,7 @@ def _pairs(
         classes = len(recognizer.labels)
         voice[:, -classes:] = np.eye(classes)[np.arange(6) % classes] * 0.9 + 0.1 / classes
         enrolled = recognizer.decide_enrolled(torch.tensor(voice[0]), torch.tensor(voice))
-        yield exported._decide(voice[0], voice), enrolled.numpy()
+        yield exported._decide(voice[:1], voice)[0], enrolled.numpy()
 
 
 def _gap(found: np.ndarray, wanted: np.ndarray) -> float:
@@ -72,11 +74,3 @@ def _failure(what: str) -> ModelError:
         f"the export failed its check, so no file was written: {what}. "
         "A plugin that takes len() of a tensor, or branches on a length, cannot be exported"
     )
-
-
-def _warble(seconds: float) -> np.ndarray:
-    """A buzz that glides in pitch and comes in syllables, over a little noise."""
-    time = np.arange(round(seconds * SAMPLE_RATE)) / SAMPLE_RATE
-    cycles = np.cumsum(170 + 50 * np.sin(4 * time)) / SAMPLE_RATE
-    buzz = (cycles % 1 - 0.5) * np.cos(9 * time) ** 4
-    return (0.3 * buzz + np.random.default_rng(0).normal(0, 0.002, len(time))).astype(np.float32)

@@ -4,24 +4,27 @@ ONNX Runtime's own quantiser gives all of a segment's frames one range. That let
 blur all the rest. Here each frame has a range of its own.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 
 import numpy as np
-from onnx import GraphProto, NodeProto, numpy_helper
+from onnx import GraphProto, NodeProto, helper, numpy_helper
 from onnx.parser import parse_graph
 
-from ser_plugins.exporting.tracing import make_private
+from ser_plugins.exporting.rounding import Rounded, round_matrix
+from ser_plugins.exporting.tracing import as_model, make_private
+from ser_plugins.inference.exported import open_session, usable_cores
 
 # Narrower products cost little, and they are the delicate ones: mel bands, the fusion, the probe.
 NARROWEST = 256
-FRONT_END = "/feature_extractor/"  # in the names of wav2vec2's convolutions
+FRAMES_PER_EXAMPLE = 256  # at most; a convolution has thousands
 
-# With frames = step * (levels - zero), frames @ W is step * (levels @ W - zero * W's column sums).
+# With evened = step * (levels - zero), evened @ W is step * (levels @ W - zero * W's column sums).
 PRODUCT = """
 product (float[?, ?, ?] frames) => (float[?, ?, ?] result)
 <int64[1] last = {-1}, float nought = {0}, float tiny = {1e-20}, float top = {255}> {
-    least = ReduceMin(frames, last)
-    most = ReduceMax(frames, last)
+    evened = Mul(frames, gains)
+    least = ReduceMin(evened, last)
+    most = ReduceMax(evened, last)
     low = Min(least, nought)
     high = Max(most, tiny)
     range = Sub(high, low)
@@ -32,7 +35,7 @@ product (float[?, ?, ?] frames) => (float[?, ?, ?] result)
     zero_byte = Cast <to = 2> (zero)
     steps = Reshape(step, last)
     zeros = Reshape(zero_byte, last)
-    levels = QuantizeLinear <axis = -2> (frames, steps, zeros)
+    levels = QuantizeLinear <axis = -2> (evened, steps, zeros)
     sums = MatMulInteger(levels, weights)
     float_sums = Cast <to = 1> (sums)
     scaled = Mul(float_sums, weight_steps)
@@ -42,49 +45,51 @@ product (float[?, ?, ?] frames) => (float[?, ?, ?] result)
 }"""
 
 
-def quantize(graph: GraphProto) -> int:
-    """Rewrite the wide products by a constant matrix, and return how many there were."""
+def quantize(graph: GraphProto, examples: Iterable[np.ndarray]) -> None:
+    """Rewrite the wide products by a constant matrix, to suit `examples` of the graph's input."""
     wide = {
         matrix.name: matrix
         for matrix in graph.initializer
         if len(matrix.dims) == 2 and min(matrix.dims) >= NARROWEST
     }
-    bodies = [graph, *(node.attribute[0].g for node in graph.node if node.op_type == "Loop")]
-    chosen = [(body, place) for body in bodies for place in _places(body, wide)]
-    for body, place in reversed(chosen):
-        node = body.node.pop(place)
-        product = _product(node, numpy_helper.to_array(wide[node.input[1]]))
-        for step in reversed(product.node):
-            body.node.insert(place, step)
-        graph.initializer.extend(product.initializer)
-    for name in wide.keys() - {name for body in bodies for n in body.node for name in n.input}:
-        graph.initializer.remove(wide[name])
-    return len(chosen)
-
-
-def _places(graph: GraphProto, wide: Collection[str]) -> Iterator[int]:
-    """Not wav2vec2's first wide convolution, whose rounding would outweigh that of all the rest."""
-    front_ends = set()
-    for place, node in enumerate(graph.node):
-        if node.op_type == "MatMul" and node.input[1] in wide:
-            encoder, is_front_end, _ = node.name.partition(FRONT_END)
-            if is_front_end and encoder not in front_ends:
-                front_ends.add(encoder)
-            else:
-                yield place
-
-
-def _product(original: NodeProto, matrix: np.ndarray) -> GraphProto:
-    # AVX2 adds each two neighbouring products in 16 bits, so two weights must not sum past 128.
-    # The usual cure, 7-bit weights, doubles the error.
-    pairs = np.add.reduceat(matrix, np.arange(0, len(matrix), 2))
-    steps = np.abs(np.vstack([matrix, pairs])).max(0).clip(min=1e-20) / 127
-    levels = (matrix / steps).round()
-    constants = {
-        "weights": levels.astype(np.int8),
-        "weight_steps": steps,
-        "column_sums": levels.sum(0) * steps,
+    products = {
+        place: node
+        for place, node in enumerate(graph.node)
+        if node.op_type == "MatMul" and node.input[1] in wide
     }
+    if not products:
+        return
+    frames = _typical_frames(graph, {node.input[0] for node in products.values()}, examples)
+    for place, node in reversed(products.items()):
+        matrix = numpy_helper.to_array(wide[node.input[1]])
+        product = _product(node, round_matrix(matrix, frames[node.input[0]]))
+        del graph.node[place]
+        for step in reversed(product.node):
+            graph.node.insert(place, step)
+        graph.initializer.extend(product.initializer)
+    for name in wide.keys() - {name for node in graph.node for name in node.input}:
+        graph.initializer.remove(wide[name])
+
+
+def _typical_frames(
+    graph: GraphProto, names: Collection[str], examples: Iterable[np.ndarray]
+) -> dict[str, np.ndarray]:
+    """[frames, channels] that pass under each of `names` while the graph runs on the examples."""
+    model = as_model(graph)
+    model.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
+    session = open_session(model.SerializeToString(), usable_cores())
+    seen: dict[str, list[np.ndarray]] = {name: [] for name in names}
+    for example in examples:
+        outputs = session.run(list(seen), {graph.input[0].name: example})
+        for kept, values in zip(seen.values(), outputs, strict=True):
+            frames = values.reshape(-1, values.shape[-1])
+            kept.append(frames[:: 1 + len(frames) // FRAMES_PER_EXAMPLE].copy())
+    return {name: np.concatenate(kept) for name, kept in seen.items()}
+
+
+def _product(original: NodeProto, rounded: Rounded) -> GraphProto:
+    column_sums = rounded.weights.sum(0, dtype=np.float32) * rounded.weight_steps
+    constants = rounded._asdict() | {"column_sums": column_sums}
     (frames, _), (result,) = original.input, original.output
     graph = parse_graph(PRODUCT.replace("frames", f'"{frames}"').replace("result", f'"{result}"'))
     graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in constants.items())

@@ -11,7 +11,6 @@ from ser_plugins.ensemble import Ensemble
 from ser_plugins.errors import ModelError
 from ser_plugins.exporting.check import answers, check
 from ser_plugins.exporting.graph import deciders, main_graph
-from ser_plugins.exporting.int8 import quantize
 from ser_plugins.exporting.tracing import as_model
 from ser_plugins.inference.exported import FORMAT
 from ser_plugins.inference.model_folder import SavedModel
@@ -31,16 +30,16 @@ def export_model(saved: SavedModel, output: Path, int8: bool = False) -> None:
     if sum(weights.nbytes for weights in recognizer.state_dict().values()) > LARGEST:
         raise ModelError("this model cannot be exported: an ONNX file holds 2 GB at most")
 
-    model, expected = _convert(saved), answers(recognizer)
+    expected = answers(recognizer)
     with atomic(output) as draft:
-        draft.write_bytes(model.SerializeToString())
+        draft.write_bytes(_convert(saved, int8=False).SerializeToString())
         check(draft, recognizer, expected, TOLERANCE)
-        if int8 and quantize(model.graph):
-            draft.write_bytes(model.SerializeToString())
+        if int8:
+            draft.write_bytes(_convert(saved, int8=True).SerializeToString())
             check(draft, recognizer, expected, INT8_TOLERANCE)
 
 
-def _convert(saved: SavedModel) -> onnx.ModelProto:
+def _convert(saved: SavedModel, int8: bool) -> onnx.ModelProto:
     recognizer = saved.recognizer
     graphs = deciders(recognizer)
     facts = {
@@ -53,6 +52,6 @@ def _convert(saved: SavedModel) -> onnx.ModelProto:
     metadata = {key: json.dumps(value) for key, value in facts.items()}
     for key, graph in graphs.items():
         metadata[key] = b64encode(as_model(graph).SerializeToString()).decode()
-    model = as_model(main_graph(recognizer, graphs["decide"]))
+    model = as_model(main_graph(recognizer, graphs["decide"], int8))
     onnx.helper.set_model_props(model, metadata)
     return model

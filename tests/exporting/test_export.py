@@ -6,18 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import torch
-from torch import nn
 
 from ser_plugins import EmotionClassifier
 from ser_plugins.audio import read_audio, streams
 from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.ensemble import Ensemble, SoftCombination, WeightedVote
 from ser_plugins.errors import AudioError, ModelError
-from ser_plugins.exporting.int8 import quantize
-from ser_plugins.exporting.tracing import as_model, trace
 from ser_plugins.exporting.writing import export_model
 from ser_plugins.fusion import CoAttention, Concatenation, FusionNetwork, RidgeProbe
 from ser_plugins.inference.loading import open_model
@@ -225,19 +221,3 @@ def test_int8_is_smaller_and_close(ser, voice, tmp_path):
     assert ser("export", "--model", tmp_path, "--output", path, "--int8")[0] == 0
     assert path.stat().st_size < 0.7 * (tmp_path / "model" / "model.safetensors").stat().st_size
     assert_same(*(open_model(source).predict(voice, RATE) for source in (path, tmp_path)), 0.01)
-
-
-def test_int8_neither_overflows_nor_lets_a_loud_frame_blur_a_quiet_one():
-    torch.manual_seed(0)
-    layer = nn.Linear(256, 256, bias=False).requires_grad_(False)
-    # With a frame of equal values, these make the largest sums there are.
-    layer.weight[0], layer.weight[1] = 1, -1
-    layer.weight[2] = torch.tensor([1, 0, 0, 1]).repeat(64)
-    layer.weight[3] = torch.tensor([1, 0]).repeat(128)
-    frames = torch.randn(1, 4, 256) * torch.tensor([1e-3, 0, 1, 1e3])[:, None]
-    frames[0, 2] = 1
-    graph = trace(layer, layer, {"input": frames}, ["output"])
-    assert quantize(graph) == 1
-    session = onnxruntime.InferenceSession(as_model(graph).SerializeToString())
-    (found,), expected = session.run(None, {"input": frames.numpy()}), layer(frames)
-    assert ((torch.tensor(found) - expected).norm(dim=2) <= 0.02 * expected.norm(dim=2)).all()
