@@ -89,7 +89,7 @@ def _parser() -> ArgumentParser:
     add("--parts", nargs="+", choices=TITLES, default=["one", "many", "long", "train"])
     add("--models", nargs="+", choices=[*MODELS, "paper"], default=[*MODELS, "paper"])
     add("--ways", nargs="+", choices=WAYS, default=WAYS)
-    add("--budget", type=_positive, default=10, help="seconds for each measurement on clips")
+    add("--budget", type=_positive, default=20, help="seconds for each measurement on clips")
     add("--long_budget", type=_positive, default=60, help="the same on the long recording")
     add("--clips", type=_count, default=2000, help="how many clips of mixed lengths to make")
     add("--minutes", type=_positive, default=60, help="the long recording's length")

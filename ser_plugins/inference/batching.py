@@ -41,7 +41,7 @@ class Batcher:
         return np.stack(self._rows([segment.to(self.device) for segment in segments]))
 
     def embed_many(self, audios: Iterable[Audio], sample_rate: int | None) -> Iterator[Embedded]:
-        readings = read_many(self.network, audios, sample_rate, self.device)
+        readings = read_many(self.network.conditioner, audios, sample_rate, self.device)
         while group := self._gather(readings):
             rows = iter(self._rows([part for reading in group for part in _segments(reading)]))
             for reading in group:

@@ -76,6 +76,17 @@ def test_a_prediction_holds_each_members_own(ensemble, experts, clip):
     assert model.predict(torch.zeros(16000), 16000).members == {}
 
 
+def test_recordings_that_are_decided_together_keep_their_own_answers(ensemble, clip, monkeypatch):
+    monkeypatch.setattr(EmotionClassifier, "_decided_together", 3)
+    model, samples = EmotionClassifier.from_hparams(ensemble.model), read_audio(clip)
+    clips = [samples, 0 * samples, samples[::-1]]
+    for found, audio in zip(model.predict_many(clips, 16000), clips, strict=True):
+        alone = model.predict(audio, 16000)
+        assert found.scores == pytest.approx(alone.scores, abs=1e-4)
+        for name, opinion in alone.members.items():
+            assert found.members[name].scores == pytest.approx(opinion.scores, abs=1e-4)
+
+
 def test_the_stock_classifier_scores_a_padded_batch_like_each_clip_alone(ensemble, clip):
     samples = torch.tensor(read_audio(clip))
     batch = torch.stack([torch.cat([samples, torch.ones_like(samples)]), samples.repeat(2)])

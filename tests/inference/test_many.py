@@ -1,9 +1,6 @@
 """Labelling many recordings gives what labelling each one does, by every route."""
 
-import gc
 import multiprocessing
-import os
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 from pathlib import Path
@@ -16,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ser_plugins import EmotionClassifier
 from ser_plugins.audio import read_audio, streams
+from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import AudioError
 from ser_plugins.inference import reading
 from ser_plugins.inference.batching import Batcher
@@ -82,10 +80,10 @@ def test_workers_take_one_thread_each_and_leave_other_threads_theirs(two_threads
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("many", [1, 1000], ids=["processes", "threads"])
 def test_the_gpus_batches_change_no_result(classifier, files, monkeypatch, many):
+    network = classifier.recognizer
     monkeypatch.setattr(reading, "MANY", many)
     monkeypatch.setattr(streams, "_LONGEST", 4 * RATE)  # long.wav becomes several passages
-    monkeypatch.setattr(classifier.recognizer.conditioner, "segment_length", round(1.3 * RATE))
-    network = classifier.recognizer.clone()  # so that its processes end with the test
+    monkeypatch.setattr(network.conditioner, "segment_length", round(1.3 * RATE))
     batcher = Batcher(network, torch.device("cpu"), torch.float32, batch_samples=3 * RATE)
     for found, path in zip(batcher.embed_many(files, None), files, strict=True):
         alone = embed_recording(classifier.mods.embedding_model.embed, path, None)
@@ -99,43 +97,43 @@ def test_the_gpus_batches_change_no_result(classifier, files, monkeypatch, many)
 def read(monkeypatch):
     """The lengths that reading processes find, or their faults, one recording at a time."""
     monkeypatch.setattr(reading, "MANY", 1)
+    conditioner = Conditioner()
 
-    def read(network, paths):
-        for found in reading.read_many(network, paths, None, torch.device("cpu")):
+    def read(paths):
+        for found in reading.read_many(conditioner, paths, None, torch.device("cpu")):
             yield sum(map(len, found)) if isinstance(found, list) else str(found)
 
     return read
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_reading_processes_serve_later_calls_and_end_with_their_model(
-    classifier, files, read, monkeypatch
-):
-    network, others = classifier.recognizer.clone(), set(multiprocessing.active_children())
-    (length,) = read(network, files[:1])
+def test_reading_processes_serve_the_next_call_from_its_own_folder(files, read, monkeypatch):
+    others = set(multiprocessing.active_children())
+    (length,) = read(files[:1])
     workers = set(multiprocessing.active_children()) - others
-    for worker in workers:
-        os.kill(worker.pid, signal.SIGINT)
     monkeypatch.chdir(files[0].parent)
-    assert list(read(network, [files[0].name, Path("gone.wav")])) == [
-        length,
-        "gone.wav: no such file",
-    ]
+    assert list(read([files[0].name, Path("gone.wav")])) == [length, "gone.wav: no such file"]
     assert workers and set(multiprocessing.active_children()) - others == workers
-    del network
-    gc.collect()
-    assert not any(worker.is_alive() for worker in workers)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_calls_that_overlap_or_break_off_keep_their_own_files(classifier, files, read):
-    network, paths = classifier.recognizer.clone(), 5 * files[4:]
-    lengths = list(read(network, paths))
+def test_reading_processes_soon_let_go_of_the_callers_pipes(files, read, monkeypatch):
+    monkeypatch.setattr(reading, "LINGER", 0.1)
+    listener, speaker = multiprocessing.Pipe(duplex=False)
+    list(read(files[:1]))
+    speaker.close()
+    assert listener.poll(60)  # its end of file
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_calls_that_overlap_or_break_off_keep_their_own_files(files, read):
+    paths = 5 * files[4:]
+    lengths = list(read(paths))
     assert len(set(lengths)) > 1
-    both = zip(read(network, paths), read(network, paths[::-1]), strict=True)
+    both = zip(read(paths), read(paths[::-1]), strict=True)
     assert list(both) == list(zip(lengths, lengths[::-1], strict=True))
-    next(read(network, paths[::-1]))
-    assert list(read(network, paths)) == lengths
+    next(read(paths[::-1]))
+    assert list(read(paths)) == lengths
 
 
 def test_batches_run_without_the_tf32_that_speechbrain_allows(classifier, demo):
