@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from ser_plugins.exporting.int8 import quantize
-from ser_plugins.exporting.rounding import PAIR_LIMIT, round_matrix
+from ser_plugins.exporting.rounding import round_matrix
 from ser_plugins.exporting.tracing import as_model, trace
 
 
@@ -35,7 +35,7 @@ def test_it_neither_overflows_nor_lets_a_loud_frame_blur_a_quiet_one(layer, typi
     layer.weight[3] = torch.tensor([1, 0]).repeat(128)
     frames = torch.randn(1, 4, 256) * torch.tensor([1e-3, 0, 1, 1e3])[:, None]
     frames[0, 2] = 1
-    assert errors_in_int8(layer, frames, typical(1, 4, 256)).max() <= 0.03
+    assert errors_in_int8(layer, frames, typical(1, 4, 256)).max() <= 0.02
 
 
 def test_a_loud_channel_blurs_no_other(layer):
@@ -65,4 +65,4 @@ def test_no_two_neighbouring_weights_sum_past_the_limit(seed):
     matrix = (1 + 0.001 * random.standard_normal((129, 50))).astype(np.float32) * (-1) ** seed
     frames = np.repeat(random.choice([-1, 1], (20, 43)), 3, axis=1).astype(np.float32)
     weights = round_matrix(matrix, frames).weights.astype(int)
-    assert np.abs(weights[:-1:2] + weights[1::2]).max() == PAIR_LIMIT
+    assert np.abs(weights[:-1:2] + weights[1::2]).max() == 128

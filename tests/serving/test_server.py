@@ -266,9 +266,8 @@ def test_a_token_guards_all_but_the_page_and_is_never_logged(serve, speech, capl
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "machine.invalid"])
 def test_any_other_address_needs_a_token(ser, host, monkeypatch):
     monkeypatch.delenv("SER_TOKEN", raising=False)
-    monkeypatch.setattr(
-        socket, "create_server", lambda address, family: Mock(address=address)
-    )  # Binds nothing.
+    # Binds nothing.
+    monkeypatch.setattr(socket, "create_server", lambda address, family: Mock(address=address))
     status, _, err = ser("serve", "--host", host)
     assert (status, "needs SER_TOKEN" in err) == (1, True)
     with pytest.raises(SettingsError, match="the token must be"):
