@@ -23,7 +23,7 @@ _OPTIONS = {
     "max_probe_packets": "1",
 }
 # Larger WAV packets halve the time. Not for a stretch, whose edge they could move by a sample.
-_WHOLE_FILE = _OPTIONS | {"max_size": "16384"}
+_WHOLE_WAV = _OPTIONS | {"max_size": "16384"}
 _UNREADABLE = "is not audio in a supported format, or is damaged"
 _STATES_ITS_LENGTH = ("aiff", "au", "flac", "nistsphere", "wav")
 _ROUNDING = 0.05  # Seconds by which the stated length may pass the decoded one.
@@ -62,8 +62,8 @@ def stream_audio(
         path: A path, or an open file that can seek.
         channel: Read this channel alone, counting from 1.
     """
-    with _sound_track(path, _WHOLE_FILE if start is None and end is None else _OPTIONS) as track:
-        if channel is not None and not 1 <= channel <= track.channels:
+    with _sound_track(path, whole=start is None and end is None) as track:
+        if channel is not None and not 1 <= channel <= track.cctx.channels:
             raise AudioError(f"has no channel {channel}")
         blocks = _stretch(track, start or 0.0, math.inf if end is None else end, channel)
         for rate, run in groupby(blocks, key=lambda block: block[0]):
@@ -82,22 +82,23 @@ def read_header(path: Source) -> Header:
 
 def _header(track: av.AudioStream) -> Header:
     assert isinstance(track.container, av.container.InputContainer)
-    return Header(track.rate, track.channels, (track.container.duration or 0) / av.time_base)
+    return Header(
+        track.cctx.rate, track.cctx.channels, (track.container.duration or 0) / av.time_base
+    )
 
 
 @contextmanager
-def _sound_track(path: Source, options: dict[str, str] = _OPTIONS) -> Iterator[av.AudioStream]:
+def _sound_track(path: Source, whole: bool = False) -> Iterator[av.AudioStream]:
     """Open a file's first sound track. Any fault while it is open gets the file's name."""
     name = path if isinstance(path, str | PathLike) else "the audio"
     try:
-        location = _checked(path)
-        with av.open(
-            location, "r", container_options=options, metadata_errors="ignore"
-        ) as container:
+        location, is_wav = _checked(path)
+        options = _WHOLE_WAV if whole and is_wav else _OPTIONS
+        with av.open(location, "r", container_options=options) as container:
             if not container.streams.audio:
                 raise AudioError("has no sound track")
             track = container.streams.audio[0]
-            if track.codec_context is None or not track.rate:
+            if track.cctx is None or not track.cctx.rate:
                 raise AudioError(_UNREADABLE)
             rate, channels, seconds = _header(track)
             check_limits(rate, channels, seconds * rate)
@@ -110,14 +111,13 @@ def _sound_track(path: Source, options: dict[str, str] = _OPTIONS) -> Iterator[a
         raise AudioError(f"{name}: {fault}") from None
 
 
-def _checked(path: Source) -> str | BinaryIO:
-    """What FFmpeg is to open."""
+def _checked(path: Source) -> tuple[str | BinaryIO, bool]:
+    """What FFmpeg is to open, and whether it is WAV."""
     if isinstance(path, str | PathLike):
-        check_file(Path(path))
-        return f"file:{Path(path).absolute()}"
-    check_content(path)
+        return f"file:{Path(path).absolute()}", check_file(Path(path))
+    is_wav = check_content(path)
     path.seek(0)
-    return path
+    return path, is_wav
 
 
 def _stretch(
@@ -165,7 +165,7 @@ def _decode(packet: av.Packet) -> list[av.AudioFrame]:
         return packet.decode()
     except av.InvalidDataError:
         # MP3 files often hold tags or padding between their frames, which players skip.
-        if packet.stream.codec_context.name.startswith(("mp2", "mp3")):
+        if packet.stream.cctx.name.startswith(("mp2", "mp3")):
             return []
         raise
 

@@ -77,7 +77,7 @@ def codec(samples: np.ndarray, random: Generator, bit_rate: int) -> np.ndarray:
     frame.sample_rate = SAMPLE_RATE
     with av.open(encoded := io.BytesIO(), "w", "ogg") as container:
         stream = container.add_stream("libopus", SAMPLE_RATE, {"compression_level": "3"})
-        stream.layout, stream.bit_rate = "mono", bit_rate
+        stream.cctx.layout, stream.cctx.bit_rate = "mono", bit_rate
         container.mux([*stream.encode(frame), *stream.encode(None)])
     with av.open(io.BytesIO(encoded.getvalue()), "r", "ogg") as decoder:
         decoded = np.concatenate([part.to_ndarray()[0] for part in decoder.decode(audio=0)])

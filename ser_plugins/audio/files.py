@@ -45,25 +45,26 @@ def find_files(folder: str | Path) -> list[Path]:
     return sorted(found)
 
 
-def check_file(path: Path) -> None:
-    """Name the faults that FFmpeg would report vaguely, or not at all."""
+def check_file(path: Path) -> bool:
+    """Name the faults that FFmpeg would report vaguely, or not at all. True for a WAV file."""
     if not path.exists():
         raise AudioError("is a URL: download it first" if ":/" in str(path)[2:] else "no such file")
     if not path.is_file():
         raise AudioError("is a folder, not a file" if path.is_dir() else "is not a regular file")
     with path.open("rb") as file:
-        check_content(file)
+        return check_content(file)
 
 
-def check_content(file: BinaryIO) -> None:
+def check_content(file: BinaryIO) -> bool:
     file.seek(0)
     head = file.read(64)
     if not head:
         raise AudioError("the file is empty")
     if head.startswith(b"version https://git-lfs"):
         raise AudioError("is a Git LFS pointer, not audio: run `git lfs pull`")
-    if head[:4] == b"RIFF" and head[8:12] == b"WAVE":
+    if is_wav := head[:4] == b"RIFF" and head[8:12] == b"WAVE":
         _check_wav_is_whole(file, file.seek(0, os.SEEK_END))
+    return is_wav
 
 
 def _check_wav_is_whole(file: BinaryIO, file_size: int) -> None:
