@@ -43,10 +43,14 @@ class Header(NamedTuple):
 
 
 def read_audio(
-    path: str | Path, start: float | None = None, end: float | None = None
+    path: Source,
+    start: float | None = None,
+    end: float | None = None,
+    *,
+    channel: int | None = None,
 ) -> np.ndarray:
     """A file, or its stretch from `start` to `end` seconds, as mono float32 at 16 kHz."""
-    return join(stream_audio(path, start, end))
+    return join(stream_audio(path, start, end, channel=channel))
 
 
 def stream_audio(

@@ -23,6 +23,8 @@ class Clip:
     digest: str = ""  # Of the decoded audio. The check fills this and the duration.
     duration: float = 0.0
     origin: str = field(default="", compare=False)  # Its row in a manifest, for messages.
+    channel: int | None = None  # Counting from 1. None is the mix.
+    warning: str | None = field(default=None, compare=False)  # What is missing of damaged audio.
 
 
 class LeftOut(NamedTuple):

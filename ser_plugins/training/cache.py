@@ -119,7 +119,7 @@ class FeatureCache:
         return len(lacking)
 
     def _segments(self, clip: Clip, view: int) -> list[Tensor]:
-        samples = read_audio(clip.path, clip.start, clip.end)
+        samples = read_audio(clip.path, clip.start, clip.end, channel=clip.channel)
         if view:
             samples = augment(samples, generator_for(clip.digest, view))
         parts = list(passages([samples]))
