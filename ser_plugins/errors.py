@@ -19,3 +19,7 @@ class SettingsError(SerError):
 
 class ModelError(SerError):
     """A saved model or a pretrained network cannot be loaded."""
+
+
+class AudioWarning(UserWarning):
+    """Audio was read, but part of it is missing, or it may not be the sound that was meant."""

@@ -1,7 +1,9 @@
 """Decoding a file, or a stretch of it, block by block."""
 
+import io
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from itertools import chain, groupby
 from os import PathLike
@@ -13,7 +15,8 @@ import numpy as np
 
 from ser_plugins.audio.files import check_content, check_file
 from ser_plugins.audio.samples import MAX_HOURS, check_limits, join, resample, to_mono
-from ser_plugins.errors import AudioError
+from ser_plugins.audio.sources import Cursor, Source, name_of, rereadable
+from ser_plugins.errors import AudioError, AudioWarning
 
 _OPTIONS = {
     # Containers that hold their own sound: no playlist can lead to another file or a host.
@@ -31,15 +34,59 @@ _WARM_UP = 1.0  # Seconds decoded before a stretch, for a lossy codec to settle.
 _END_TOLERANCE = 0.5  # Seconds by which a rounded `end` may pass the end of the recording.
 
 
-Source = str | PathLike[str] | BinaryIO
-
-
 class Header(NamedTuple):
     """What a file says of itself. Its length may be an estimate, or 0 if it states none."""
 
     rate: int
     channels: int
     seconds: float
+
+
+class AudioStream(Iterator[np.ndarray]):
+    """The samples of `read_audio` in short blocks, with memory flat in the file's length.
+
+    Attributes:
+        warning: What is missing, in one sentence, or None. It is final after the last block.
+    """
+
+    def __init__(
+        self, path: Source, start: float | None, end: float | None, channel: int | None
+    ) -> None:
+        self.warning: str | None = None
+        self._blocks = self._decode(path, start, end, channel)
+
+    def __next__(self) -> np.ndarray:
+        return next(self._blocks)
+
+    def close(self) -> None:
+        """Close the file before its end is reached."""
+        self._blocks.close()
+
+    def _decode(
+        self, path: Source, start: float | None, end: float | None, channel: int | None
+    ) -> Generator[np.ndarray, None, None]:
+        with _sound_track(path, whole=start is None and end is None) as track:
+            if channel is not None and not 1 <= channel <= track.cctx.channels:
+                raise AudioError(f"has no channel {channel}")
+            blocks = _stretch(track, start or 0.0, math.inf if end is None else end, channel)
+            for rate, run in groupby(blocks, key=lambda block: block[0]):
+                yield from filter(len, resample((samples for _, samples in run), rate))
+
+
+def stream_audio(
+    path: Source,
+    start: float | None = None,
+    end: float | None = None,
+    *,
+    channel: int | None = None,
+) -> AudioStream:
+    """A file, or its stretch from `start` to `end` seconds, as blocks of mono float32 at 16 kHz.
+
+    Args:
+        path: A path, a file's bytes, or an open binary file.
+        channel: Read this channel alone, counting from 1.
+    """
+    return AudioStream(path, start, end, channel)
 
 
 def read_audio(
@@ -49,29 +96,12 @@ def read_audio(
     *,
     channel: int | None = None,
 ) -> np.ndarray:
-    """A file, or its stretch from `start` to `end` seconds, as mono float32 at 16 kHz."""
-    return join(stream_audio(path, start, end, channel=channel))
-
-
-def stream_audio(
-    path: Source,
-    start: float | None = None,
-    end: float | None = None,
-    *,
-    channel: int | None = None,
-) -> Iterator[np.ndarray]:
-    """The samples of `read_audio` in short blocks, with memory flat in the file's length.
-
-    Args:
-        path: A path, or an open file that can seek.
-        channel: Read this channel alone, counting from 1.
-    """
-    with _sound_track(path, whole=start is None and end is None) as track:
-        if channel is not None and not 1 <= channel <= track.cctx.channels:
-            raise AudioError(f"has no channel {channel}")
-        blocks = _stretch(track, start or 0.0, math.inf if end is None else end, channel)
-        for rate, run in groupby(blocks, key=lambda block: block[0]):
-            yield from filter(len, resample((samples for _, samples in run), rate))
+    """The blocks of `stream_audio` joined. Its warning is issued as an `AudioWarning`."""
+    stream = stream_audio(path, start, end, channel=channel)
+    samples = join(stream)
+    if stream.warning:
+        warnings.warn(f"{name_of(path)}: {stream.warning}", AudioWarning, stacklevel=2)
+    return samples
 
 
 def sample_rate_of(path: str | Path) -> int:
@@ -94,7 +124,7 @@ def _header(track: av.AudioStream) -> Header:
 @contextmanager
 def _sound_track(path: Source, whole: bool = False) -> Iterator[av.AudioStream]:
     """Open a file's first sound track. Any fault while it is open gets the file's name."""
-    name = path if isinstance(path, str | PathLike) else "the audio"
+    name, path = name_of(path), rereadable(path)
     try:
         location, is_wav = _checked(path)
         options = _WHOLE_WAV if whole and is_wav else _OPTIONS
@@ -119,9 +149,10 @@ def _checked(path: Source) -> tuple[str | BinaryIO, bool]:
     """What FFmpeg is to open, and whether it is WAV."""
     if isinstance(path, str | PathLike):
         return f"file:{Path(path).absolute()}", check_file(Path(path))
-    is_wav = check_content(path)
-    path.seek(0)
-    return path, is_wav
+    file = Cursor(io.BytesIO(path) if isinstance(path, bytes) else path)
+    is_wav = check_content(file)
+    file.seek(0)
+    return file, is_wav
 
 
 def _stretch(

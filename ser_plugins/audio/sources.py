@@ -1,0 +1,63 @@
+"""Where encoded audio can come from: a path, bytes, or an open file."""
+
+import io
+import os
+from os import PathLike
+from typing import Any, BinaryIO, TypeGuard
+
+from ser_plugins.errors import AudioError
+
+Source = str | PathLike[str] | bytes | bytearray | memoryview | BinaryIO
+
+
+def is_encoded(audio: Any) -> TypeGuard[Source]:
+    """Whether this is a file's path or content, rather than an array of samples."""
+    if isinstance(audio, memoryview):
+        return audio.format == "B" and audio.ndim == 1
+    return isinstance(audio, str | PathLike | bytes | bytearray) or hasattr(audio, "read")
+
+
+def name_of(source: Source) -> str:
+    """What a message calls the source."""
+    return os.fspath(source) if isinstance(source, str | PathLike) else "the audio"
+
+
+def rereadable(source: Source) -> Source:
+    """A source that can be read more than once: a pipe is read into memory."""
+    if isinstance(source, str | PathLike | bytes):
+        return source
+    if isinstance(source, bytearray | memoryview):
+        return bytes(source)
+    try:
+        if isinstance(source.read(0), str):
+            raise AudioError('the audio: is open as text: open it with "rb"')
+    except (OSError, ValueError):
+        raise AudioError("the audio: is not open for reading") from None
+    return source if getattr(source, "seekable", bool)() else source.read()
+
+
+class Cursor(io.RawIOBase):
+    """Reads an open file from a position of its own, so that several streams can share it."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._position = file, 0
+        file.seek(0, os.SEEK_END)
+        self._size = file.tell()
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position >= 0:
+            self._position = position
+        return max(position, -1)
+
+    def read(self, size: int = -1) -> bytes:
+        self._file.seek(min(self._position, self._size))
+        content = self._file.read(size)
+        self._position += len(content)
+        return content
