@@ -127,7 +127,7 @@ def test_the_formats_agree_when_read_by_other_programs(ser, run, classifier, cal
 def test_a_label_stays_text(call, tmp_path):
     stretches = [Stretch(AWKWARD, {AWKWARD: 1.0}, start=3599.9996, end=3601.0)]
     (cue,) = webvtt.from_string(annotations.webvtt(stretches))
-    assert (cue.start, cue.text) == ("01:00:00.000", '&lt;b&gt;"é" --&gt; $\\x$ &amp; more')
+    assert (cue.start, cue.raw_text) == ("01:00:00.000", '&lt;b&gt;"é" --&gt; $\\x$ &amp; more')
     (tmp_path / "grid").write_bytes(annotations.textgrid(stretches, 4000).encode())
     (tier,) = praat.openTextgrid(tmp_path / "grid", True).tiers
     assert [entry.label for entry in tier.entries] == ["", '<b>"é" --> $\\x$ & more', ""]
