@@ -64,7 +64,8 @@ def check(entries: Iterable[Entry]) -> Findings:
 
 def _check_clip(clip: Clip, findings: Findings) -> Entry:
     try:
-        samples = _read(clip)
+        stream = stream_audio(clip.path, clip.start, clip.end, channel=clip.channel)
+        samples = _read(stream)
     except AudioError as error:
         return Fault(clip.path, str(error).removeprefix(f"{clip.path}: "), clip.origin)
     if not len(samples) or not np.ptp(samples):
@@ -74,12 +75,12 @@ def _check_clip(clip: Clip, findings: Findings) -> Entry:
         findings.speechless.add(digest)
     if np.mean(np.abs(samples) >= _FULL_SCALE) > _CLIPPED_SHARE:
         findings.clipped.add(digest)
-    return replace(clip, digest=digest, duration=len(samples) / SAMPLE_RATE)
+    return replace(clip, digest=digest, duration=len(samples) / SAMPLE_RATE, warning=stream.warning)
 
 
-def _read(clip: Clip) -> np.ndarray:
+def _read(stream: Iterable[np.ndarray]) -> np.ndarray:
     blocks, length = [], 0
-    for block in stream_audio(clip.path, clip.start, clip.end):
+    for block in stream:
         blocks.append(block)
         if (length := length + len(block)) > MAX_CLIP_SECONDS * SAMPLE_RATE:
             raise AudioError(

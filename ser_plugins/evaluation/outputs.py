@@ -48,18 +48,23 @@ def write_outputs(
     left_out = [{"path": str(item.path), "reason": item.reason} for item in dataset.left_out]
     for reason, count in Counter(item.reason for item in dataset.left_out).most_common(REASONS):
         logger.warning("Left out, %s: %d (%s lists them)", reason, count, METRICS)
+    damaged = [{"path": str(c.path), "warning": c.warning} for c in dataset.clips if c.warning]
+    if damaged:
+        logger.warning("Damaged, and used in part: %d (%s lists them)", len(damaged), METRICS)
     with atomic(folder / REPORT) as draft:
         page = render_report(Predictions.join(folds), metrics, dataset.left_out, model)
         draft.write_text(page, **TEXT)
-    write_json(folder / METRICS, {"format": FORMAT, **metrics, "left_out": left_out})
+    files = {"left_out": left_out, "damaged": damaged}
+    write_json(folder / METRICS, {"format": FORMAT, **metrics, **files})
     logger.info("The report is %s", folder / REPORT)
 
 
 def _write_predictions(path: Path, folds: Sequence[Predictions]) -> None:
     labels = folds[0].labels
     scores = [f"p_{label}" for label in labels]
-    stretches = any(clip.start or clip.end for fold in folds for clip in fold.clips)
-    times = ["start", "end"] if stretches else []
+    clips = [clip for fold in folds for clip in fold.clips]
+    optional = ["start", "end"] if any(clip.start or clip.end for clip in clips) else []
+    optional += [name for name in ("channel", "warning") if any(getattr(c, name) for c in clips)]
     rows = (
         {
             "path": str(clip.path),
@@ -68,11 +73,11 @@ def _write_predictions(path: Path, folds: Sequence[Predictions]) -> None:
             "label": clip.label,
             "predicted": labels[probabilities.argmax()],
             **dict(zip(scores, probabilities.round(6).tolist(), strict=True)),
-            **{name: getattr(clip, name) for name in times},
+            **{name: getattr(clip, name) for name in optional},
         }
         for number, fold in enumerate(folds, start=1)
         for clip, probabilities in zip(fold.clips, fold.probabilities, strict=True)
     )
-    columns = ["path", "fold", "speaker", "label", "predicted", *scores, *times]
+    columns = ["path", "fold", "speaker", "label", "predicted", *scores, *optional]
     with atomic(path) as draft, draft.open("w", newline="", **TEXT) as stream:
         write_csv(stream, rows, columns)

@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import Field, field_validator
 from tqdm import tqdm
 
-from ser_plugins.audio import SAMPLE_RATE, read_audio
+from ser_plugins.audio import SAMPLE_RATE, stream_audio
 from ser_plugins.audio.degradations import DEGRADATIONS, generator_for
+from ser_plugins.audio.samples import join
 from ser_plugins.corpora import Clip, DataOptions, Dataset, LeftOut, load_dataset
 from ser_plugins.corpora.options import OnePath
 from ser_plugins.errors import AudioError, DataError, SettingsError
@@ -108,7 +109,7 @@ def _predict(model: Labeller, dataset: Dataset, degrade: str | None) -> tuple[Da
 
 def _audio(clip: Clip, degrade: str | None) -> Path | np.ndarray:
     """A whole, clean file is left for the model to read, which it does in flat memory."""
-    if degrade is None and clip.start is None and clip.end is None:
+    if (degrade, clip.start, clip.end, clip.channel) == (None,) * 4:
         return clip.path
-    samples = read_audio(clip.path, clip.start, clip.end)
+    samples = join(stream_audio(clip.path, clip.start, clip.end, channel=clip.channel))
     return DEGRADATIONS[degrade](samples, generator_for(clip.digest)) if degrade else samples
