@@ -7,6 +7,9 @@ from typing import NamedTuple
 from ser_plugins.errors import DataError
 from ser_plugins.storage import atomic, cache_folder, fingerprint
 
+USER_AGENT = "ser-plugins (speech emotion recognition)"  # Zenodo refuses that of requests
+RETRIES = 3  # after 1, 2 and 3 s
+
 
 class Archive(NamedTuple):
     url: str  # Of a zip file.
@@ -15,7 +18,6 @@ class Archive(NamedTuple):
 
 def download(name: str, archive: Archive) -> Path:
     """The archive's contents, in the cache. The folder exists only once it is whole."""
-    import pooch
     from filelock import FileLock
 
     folder = cache_folder() / "corpora" / f"{name}-{fingerprint(archive.checksum)[:8]}"
@@ -26,12 +28,35 @@ def download(name: str, archive: Archive) -> Path:
         with FileLock(f"{folder}.lock"):
             if not folder.is_dir():
                 with atomic(folder) as draft:
-                    zipped = pooch.retrieve(*archive, path=draft.parent, progressbar=True)
+                    zipped = _fetch(archive, draft.with_name(f"{name}.zip"))
                     with zipfile.ZipFile(zipped) as contents:
                         contents.extractall(draft)
     except OSError as error:
-        cause = error.strerror or type(error).__name__
-        raise DataError(f"cannot download {name} ({cause}): {advice}") from error
+        raise DataError(f"cannot download {name} ({_cause(error)}): {advice}") from error
     except ValueError as error:
         raise DataError(f"the download of {name} fails its checksum: {advice}") from error
     return folder
+
+
+def _fetch(archive: Archive, path: Path) -> str:
+    import pooch
+
+    files = pooch.Pooch(
+        path.parent,
+        base_url="",
+        registry={path.name: archive.checksum},
+        urls={path.name: archive.url},
+        retry_if_failed=RETRIES,
+    )
+    downloader = pooch.HTTPDownloader(progressbar=True, headers={"User-Agent": USER_AGENT})
+    return files.fetch(path.name, downloader=downloader)
+
+
+def _cause(error: OSError) -> str:
+    from requests import HTTPError, RequestException
+
+    if isinstance(error, HTTPError):
+        return f"HTTP {error.response.status_code} {error.response.reason}"
+    if isinstance(error, RequestException):
+        return f"the connection failed: {type(error).__name__}"
+    return error.strerror or type(error).__name__
