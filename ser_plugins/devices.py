@@ -1,5 +1,6 @@
 """Where the networks run."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,14 +9,18 @@ import torch
 from ser_plugins.errors import SettingsError
 
 
-def choose_device(asked: str | None = None) -> str:
+def choose_device(asked: str | torch.device | None = None) -> str:
     """CUDA when present, else the CPU. Other accelerators lack the float64 that trimming needs."""
     if asked is None:
         return "cuda:0" if torch.cuda.is_available() else "cpu"
-    device = torch.device(asked)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise SettingsError(f"--device {asked}: this machine has no such CUDA device")
-    return asked
+    name = str(asked)
+    if name in ("cpu", "cpu:0"):
+        return "cpu"
+    if not (cuda := re.fullmatch(r"cuda(?::(0|[1-9][0-9]*))?", name)):
+        raise SettingsError(f"the device {name!r} is not supported: give cpu, cuda or cuda:N")
+    if int(cuda[1] or 0) >= torch.cuda.device_count():
+        raise SettingsError(f"cannot use {name}: this machine has no such CUDA device")
+    return name
 
 
 def fastest_precision(device: str) -> str:
