@@ -1,6 +1,8 @@
 import csv
+import io
 import json
 import shutil
+from contextlib import redirect_stdout
 
 import numpy as np
 import pytest
@@ -58,6 +60,14 @@ def test_a_file_name_stays_text_in_csv(ser, run, classifier, folder, monkeypatch
     assert float(row["p_sad"]) == classifier.predict("=1+1.wav").scores["sad"]
 
 
+def test_redirected_csv_is_the_same_on_windows(ser, run, folder):
+    path = (folder / "a voice.wav").rename(folder / "声.wav")
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "cp1252", newline="\r\n")) as as_on_windows:
+        ser("predict", "--model", run.model, path, "--format", "csv")
+    _, row, end = as_on_windows.detach().getvalue().decode().split("\r\n")
+    assert (row.split(",")[0], "\r" in row, end) == (str(path), False, "")
+
+
 def test_train_by_name_writes_under_results(ser, few_clips, tiny_encoder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     options = ("--manifest", few_clips, "--encoder", tiny_encoder, "--epochs", 0)
@@ -82,6 +92,7 @@ def test_inspect_counts_and_lists_bad_files(ser, folder):
         ("train cross_fusion --protocl kfold", "did you mean --protocol"),
         ("train cross_fusion --folds 3", "--folds needs --protocol kfold"),
         ("train cross_fusion --device cuda:99", "no such CUDA device"),
+        ("train cross_fusion --device mps", "mps"),
         ("train --data_folder .", "name the hparams first"),
         ("train cross_fusion --device cpu --precision bf16", "needs a CUDA device"),
         ("train cross_fusion --probe false", "--probe takes YAML"),

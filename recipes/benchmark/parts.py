@@ -107,7 +107,7 @@ class Bench:
     def fine_tune(self, model: str) -> Measurement:
         """Training passes alone, after the first epoch has warmed the GPU up."""
         manifest = self.materials.audio / "clips.csv"
-        with manifest.open() as stream:
+        with manifest.open(encoding="utf-8", newline="") as stream:
             rows = [row for row in csv.DictReader(stream) if row["split"] == "train"]
         if model == "peer":
             files = [manifest.with_name(row["path"]) for row in rows]

@@ -47,7 +47,7 @@ def write_workloads(source: Path, folder: Path, count: int) -> None:
             split = {1: "valid", 2: "test"}.get(index % 20, "train")
             rows.append({"path": name, "label": "abcd"[index % 7 % 4], "split": split})
         for manifest, size in MANIFESTS.items():
-            with (draft / manifest).open("w", newline="") as stream:
+            with (draft / manifest).open("w", encoding="utf-8", newline="") as stream:
                 write_csv(stream, rows[:size], [*rows[0]])
 
 
