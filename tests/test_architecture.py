@@ -5,9 +5,9 @@ import ser_plugins
 
 # A part may import only from those before it.
 ORDER = [
-    *("errors", "storage", "plugins", "tables", "options", "audio", "corpora", "evaluation"),
-    *("devices", "levels", "model", "fusion", "experts", "ensemble", "inference", "exporting"),
-    *("training", "studies", "publishing", "serving", "cli"),
+    *("errors", "hub_errors", "storage", "plugins", "tables", "options", "audio", "corpora"),
+    *("evaluation", "devices", "levels", "model", "fusion", "experts", "ensemble", "inference"),
+    *("exporting", "training", "studies", "publishing", "serving", "cli"),
 ]
 
 

@@ -11,6 +11,7 @@ from recipes.benchmark import peer_onnx
 from recipes.benchmark.encoders import PEER, WHISPERS, write_random_encoders
 from recipes.benchmark.processes import ROOT, SER, Watched, apart, watch
 from recipes.benchmark.workloads import write_workloads
+from ser_plugins.hub_errors import hub_errors
 from ser_plugins.storage import atomic, fingerprint
 
 HPARAMS = {
@@ -87,6 +88,6 @@ def _save_encoder(source: str | Path, folder: Path) -> None:
     """A local copy, so that the peer's start never waits for the hub."""
     from transformers import AutoFeatureExtractor, AutoModel
 
-    with atomic(folder) as draft:
+    with atomic(folder) as draft, hub_errors(f"the peer's encoder {source}"):
         for kind in (AutoModel, AutoFeatureExtractor):
             kind.from_pretrained(source).save_pretrained(draft)

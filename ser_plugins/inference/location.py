@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ser_plugins.errors import ModelError
+from ser_plugins.hub_errors import hub_errors
 from ser_plugins.inference import starter
 from ser_plugins.storage import read_json
 
@@ -27,11 +28,8 @@ def locate_model(source: str | Path, **hub_options: Any) -> Path:
     from huggingface_hub import snapshot_download
 
     options = hub_options | {"revision": revision or hub_options.get("revision")}
-    try:
+    with hub_errors(f"the model {source}"):
         folder = Path(snapshot_download(name, allow_patterns=[DESCRIPTION, WEIGHTS], **options))
-    except (OSError, ValueError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise ModelError(f"{source} is neither a folder nor a hub model ({reason})") from error
     if not (folder / DESCRIPTION).is_file():
         raise ModelError(f"{source} on the hub is not a ser-plugins model: it has no {DESCRIPTION}")
     return folder
@@ -39,4 +37,12 @@ def locate_model(source: str | Path, **hub_options: Any) -> Path:
 
 def read_about(folder: Path) -> dict[str, Any]:
     """What a saved model says of its data, scores and caveats, without loading it."""
-    return read_json(folder / DESCRIPTION)["about"]
+    path = folder / DESCRIPTION
+    try:
+        description = read_json(path)
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot read {path}: {error}") from error
+    match description:
+        case {"about": dict(about)}:
+            return about
+    raise ModelError(f'{path} is damaged: its "about" is missing')

@@ -6,7 +6,9 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ser_plugins.errors import ModelError
 from ser_plugins.evaluation.caveats import SAME_DATA, licence_notes
+from ser_plugins.hub_errors import hub_errors
 from ser_plugins.publishing.privacy import walk
 from ser_plugins.publishing.public_corpora import public_corpora
 from ser_plugins.tables import markdown_text
@@ -101,6 +103,7 @@ def _results(facts: Mapping[str, Any]) -> list[EvalResult]:
 def _licence_of(encoder: str) -> str | None:
     """As the encoder's own card states it, if that can be read."""
     try:
-        return ModelCard.load(encoder).data.license
-    except (OSError, ValueError):
+        with hub_errors(encoder):
+            return ModelCard.load(encoder).data.license
+    except ModelError:
         return None

@@ -8,6 +8,7 @@ from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.utils import validate_repo_id
 
 from ser_plugins.errors import SerError, SettingsError
+from ser_plugins.hub_errors import LOG_IN
 from ser_plugins.inference.location import DESCRIPTION
 
 logger = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ def check_target(name: str, needs_token: bool) -> None:
     except ValueError:
         raise SettingsError(f"{name} is not a hub name such as user/name") from None
     if needs_token and get_token() is None:
-        raise SettingsError("publishing needs a token: run `hf auth login`, or set HF_TOKEN")
+        raise SettingsError(f"publishing needs a token: {LOG_IN}")
 
 
 def upload(files: Sequence[Path], name: str, public: bool = False) -> str:

@@ -10,6 +10,7 @@ from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.outputs import FORMAT, METRICS
 from ser_plugins.inference.location import DESCRIPTION, WEIGHTS
 from ser_plugins.publishing.card import model_card
+from ser_plugins.publishing.licences import check_licence
 from ser_plugins.publishing.privacy import public_facts, public_model, refuse_paths
 from ser_plugins.storage import TEXT, read_json, write_json
 
@@ -26,6 +27,8 @@ def prepare_release(
     encoders: Sequence[str] = (),
 ) -> Iterator[list[Path]]:
     """Yield the files for the repository `name`. The options are those of `ser publish`."""
+    check_licence(licence)
+
     from ser_plugins.inference.model_folder import STUB, STUB_TEXT, load_model
 
     about = load_model(folder).about  # what does not load is not published

@@ -23,6 +23,8 @@ class Hub(ThreadingHTTPServer):
         self.private, self.commits, self.blobs = {}, {}, {}
         self.received = []  # every request: its line and headers, then its body
         self.failing = None  # the name of a route that is to fail
+        self.gated = set()  # repositories whose files need a token
+        self.breaking = None  # the name of a file whose download always breaks off
 
     def add(self, repo, files, private=False):
         """Commit `files`, to a new repository if need be, and return the commit's hash."""
@@ -69,6 +71,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply({"error": "Storage limit reached"}, 403)
         if self.command == "POST" and not known:
             return self.reply({"error": "Invalid username or password."}, 401)
+        if route == "resolve" and self.repo in hub.gated and not known:
+            return self.reply({"error": "Access is restricted"}, 401, {"X-Error-Code": "GatedRepo"})
         if self.repo:
             if self.repo not in hub.commits or (hub.private[self.repo] and not known):
                 return self.missing("RepoNotFound")
@@ -130,7 +134,9 @@ class Handler(BaseHTTPRequestHandler):
     def resolve(self, hub):
         if (content := self.files.get(self.named["name"])) is None:
             return self.missing("EntryNotFound")
-        return self.reply(content, 200, {"ETag": f'"{oid(content)}"', "X-Repo-Commit": self.sha})
+        headers = {"ETag": f'"{oid(content)}"', "X-Repo-Commit": self.sha}
+        sent = b"" if self.named["name"] == hub.breaking else content
+        return self.reply(sent, 200, headers | {"Content-Length": len(content)})
 
     def missing(self, code):
         self.reply({"error": code}, 404, {"X-Error-Code": code})

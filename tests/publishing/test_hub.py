@@ -112,6 +112,25 @@ def test_a_missing_token_a_wrong_one_and_a_bad_name_are_explained(
     assert "hf_expired" not in err
 
 
+@pytest.mark.parametrize("options", [(), ("--dry-run",)])
+@pytest.mark.parametrize(
+    ("licence", "hint"),
+    [
+        ("CC-BY-4.0", "did you mean cc-by-4.0?"),
+        ("CC BY-NC-SA 4.0", "did you mean cc-by-nc-sa-4.0?"),
+        ("proprietary", "give other"),
+    ],
+)
+def test_a_licence_that_the_hub_lacks_is_refused_first(publish, hub, licence, hint, options):
+    status, out, err = publish("--license", licence, *options)
+    assert (status, out, hub.received) == (1, "", [])
+    assert hint in err
+
+
+def test_a_licence_of_the_hubs_goes_on_the_card(publish):
+    assert "license: cc-by-4.0\n" in publish("--license", "cc-by-4.0", "--dry-run")[1]
+
+
 @pytest.mark.parametrize("step", ["store", "commit"])
 def test_a_failed_upload_leaves_the_earlier_model_and_can_be_repeated(
     publish, model_with, hub, step
