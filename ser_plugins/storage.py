@@ -1,21 +1,25 @@
 """Where shared files live, how they are named, and how they are written safely."""
 
+import errno
 import hashlib
 import json
 import os
 import shutil
-import tempfile
+import time
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-from ser_plugins.errors import SettingsError
+from ser_plugins.errors import DataError, SettingsError
 
 # A file name that is not UTF-8 is written with escapes, which JSON reads back.
 TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace"}
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+RETRY_SECONDS = (0.01, 0.1, 0.5)
 
 
 def cache_folder() -> Path:
@@ -45,18 +49,76 @@ def check_output_file(option: str, path: Path, suffixes: tuple[str, ...]) -> Non
 
 
 @contextmanager
-def atomic(destination: Path) -> Iterator[Path]:
+def atomic(destination: Path, sweep: bool = True) -> Iterator[Path]:
     """Yield a path at which to write a file or a folder, which then becomes `destination`.
 
-    A writer that is killed never leaves a partial result under the final name.
+    A writer that is killed never leaves a partial file under the final name, and the next one
+    removes its draft. That lists the folder: turn `sweep` off to write thousands of files to one.
+    A folder that exists keeps the files that the draft does not replace.
     """
+    merge = destination.is_dir()
+    beside = destination if merge else destination.parent
+    if sweep:
+        remove_abandoned_drafts(beside)
+    try:
+        with scratch_folder(beside) as scratch:
+            draft = scratch / ("draft" if merge else destination.name)
+            yield draft
+            for part in files_under(draft) if merge and draft.is_dir() else [draft]:
+                move(part, destination / part.relative_to(draft))
+    except OSError as error:
+        if error.errno in NO_ROOM:  # a failed write does not say where
+            error.filename = str(destination)
+        raise
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A temporary folder. A lock beside it, taken first, shows that its writer is alive."""
+    from filelock import FileLock
+
+    parent.mkdir(parents=True, exist_ok=True)
+    scratch = parent / f".partial-{uuid.uuid4().hex[:8]}"
+    try:
+        with FileLock(scratch.with_suffix(".lock")):
+            scratch.mkdir()
+            yield scratch
+    finally:
+        _remove_scratch(scratch)
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    for scratch in folder.glob(".partial-????????/"):
+        with suppress(OSError):  # another user's
+            if not is_locked(scratch.with_suffix(".lock")):
+                _remove_scratch(scratch)
+
+
+def _remove_scratch(scratch: Path) -> None:
+    shutil.rmtree(scratch, ignore_errors=True)
+    with suppress(OSError):
+        scratch.with_suffix(".lock").unlink()
+
+
+def discard(folder: Path) -> None:
+    """Delete a folder, which leaves its place in one step."""
+    with scratch_folder(folder.parent) as scratch:
+        folder.rename(scratch / folder.name)
+
+
+def files_under(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if not path.is_dir())
+
+
+def move(source: Path, destination: Path) -> None:
+    """Windows replaces no file that is open, so a reader or a virus scanner gets a moment."""
     destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=destination.parent) as scratch:
-        draft = Path(scratch, destination.name)
-        yield draft
-        if draft.is_dir() and destination.is_dir():
-            shutil.move(destination, Path(scratch, ".replaced"))
-        draft.replace(destination)
+    for seconds in RETRY_SECONDS:
+        with suppress(PermissionError):
+            source.replace(destination)
+            return
+        time.sleep(seconds)
+    source.replace(destination)
 
 
 def is_locked(path: Path) -> bool:
@@ -70,11 +132,30 @@ def is_locked(path: Path) -> bool:
         return True
 
 
-def write_json(path: Path, data: Any) -> None:
+def write_text(path: Path, text: str) -> None:
     with atomic(path) as draft:
-        text = json.dumps(data, indent=2, ensure_ascii=False)
-        draft.write_text(f"{text}\n", **TEXT)
+        draft.write_text(text, **TEXT)
+
+
+def write_json(path: Path, data: Any) -> None:
+    text = json.dumps(data, indent=2, ensure_ascii=False)
+    try:
+        parse_json(text)
+    except ValueError as error:
+        raise DataError(f"cannot write {path.name}: {error}") from error
+    write_text(path, f"{text}\n")
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    return parse_json(path.read_bytes())
+
+
+def parse_json(text: str | bytes) -> Any:
+    """Python's parser also takes NaN, which is refused, and Infinity, which a setting may be."""
+
+    def constant(name: str) -> float:
+        if name == "NaN":
+            raise ValueError("one of its values is NaN")
+        return float(name)
+
+    return json.loads(text, parse_constant=constant)
