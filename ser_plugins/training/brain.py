@@ -22,7 +22,7 @@ from ser_plugins.model import GENDERS, Batch, Network
 from ser_plugins.training import ranks
 from ser_plugins.training.cache import FeatureCache
 from ser_plugins.training.pipeline import make_loader
-from ser_plugins.training.progress import Progress
+from ser_plugins.training.progress import Progress, can_resume
 from ser_plugins.training.settings import RunSettings
 from ser_plugins.training.steps import DIVERGED, SteppingBrain
 
@@ -94,7 +94,7 @@ class EmotionBrain(SteppingBrain):
     def on_fit_start(self) -> None:
         super().on_fit_start()
         self.parts = {"optimizer": self.optimizer, "average": self.average, "scaler": self.scaler}
-        if self.checkpoint.exists():
+        if can_resume(self.checkpoint):
             self.progress.restore(self.checkpoint, self.network, self.parts)
             self.counter.current = self.progress.epoch
             logger.info("  resuming after epoch %d", self.progress.epoch)

@@ -12,7 +12,6 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 from tqdm import tqdm
 
@@ -21,11 +20,12 @@ from ser_plugins.audio.degradations import AUGMENTATION_VERSION, augment, genera
 from ser_plugins.corpora import Clip
 from ser_plugins.devices import without_tf32
 from ser_plugins.inference.provenance import encoder_names
+from ser_plugins.inference.tensor_files import checksum, save_tensors
 from ser_plugins.inference.workers import on_cores
 from ser_plugins.levels import Features
 from ser_plugins.model import Network
 from ser_plugins.plugins import describe
-from ser_plugins.storage import atomic, fingerprint
+from ser_plugins.storage import fingerprint
 from ser_plugins.training.inventory import features_folder, label_shelf
 
 VERSION = 2  # raise it when the same settings come to give other features
@@ -51,6 +51,7 @@ class FeatureCache:
             name: features_folder() / fingerprint([*shared, extractor.cache_key()])
             for name, extractor in network.extractors().items()
         }
+        self._whole: set[Path] = set()  # each entry is checked once
         self._counts: dict[tuple[str, int], int] = {}
         self._kept: dict[tuple[str, int, int], dict[str, Features]] = {}
         self._room = KEPT_BYTES
@@ -97,7 +98,7 @@ class FeatureCache:
 
     def __getstate__(self) -> dict[str, Any]:
         """A loader's worker process only reads, so it is sent no network."""
-        return vars(self) | {"network": None, "_kept": {}}
+        return vars(self) | {"network": None, "_kept": {}, "_whole": set()}
 
     @torch.no_grad()
     def _extract(self, group: list[View], device: str, batch_size: int) -> int:
@@ -135,14 +136,18 @@ class FeatureCache:
             frames = features.frames.half() if features.frames.ndim > 1 else features.frames
             tensors[f"{index}.frames"] = frames.contiguous().clone()
             tensors[f"{index}.statistics"] = features.statistics.contiguous().clone()
-        with atomic(path) as draft:
-            save_file(tensors, draft)
+        try:
+            save_tensors(path, tensors, {"checksum": checksum(tensors)})
+        except PermissionError:  # on Windows, if another job wrote it first and is reading it
+            if not _is_whole(path):
+                raise
+        self._whole.add(path)
 
     def _lacking(self, clip: Clip, view: int) -> list[str]:
         """The extractors that have no whole entry for this view."""
-        if (clip.digest, view) in self._counts:  # an earlier fit has used it
-            return []
-        return [name for name in self.folders if not _is_whole(self._path(name, clip, view))]
+        paths = {name: self._path(name, clip, view) for name in self.folders}
+        self._whole.update([p for p in paths.values() if p not in self._whole and _is_whole(p)])
+        return [name for name, path in paths.items() if path not in self._whole]
 
     def _path(self, name: str, clip: Clip, view: int) -> Path:
         version = f"v{AUGMENTATION_VERSION}" if view else ""
@@ -151,7 +156,8 @@ class FeatureCache:
 
 def _is_whole(path: Path) -> bool:
     try:
-        with safe_open(path, "pt"):
-            return True
-    except (FileNotFoundError, SafetensorError):
+        with safe_open(path, "pt") as entry:
+            tensors = {name: entry.get_tensor(name) for name in entry.keys()}  # noqa: SIM118
+            return entry.metadata() == {"checksum": checksum(tensors)}
+    except (FileNotFoundError, SafetensorError, RuntimeError):
         return False

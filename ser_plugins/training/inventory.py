@@ -1,7 +1,6 @@
 """What the feature cache holds, who is using it, and clearing it. Nothing here imports torch."""
 
 import re
-import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,7 +10,14 @@ from pathlib import Path
 from filelock import FileLock
 
 from ser_plugins.errors import SettingsError
-from ser_plugins.storage import cache_folder, is_locked, read_json, write_json
+from ser_plugins.storage import (
+    cache_folder,
+    discard,
+    is_locked,
+    read_json,
+    remove_abandoned_drafts,
+    write_json,
+)
 
 FORMAT = 1
 LABEL = "about.json"
@@ -33,7 +39,9 @@ def features_folder() -> Path:
 
 
 def label_shelf(path: Path, name: str) -> None:
-    write_json(path / LABEL, {"format": FORMAT, "name": name})
+    """As any write does, this removes the drafts of killed writers from the folder."""
+    with suppress(PermissionError):  # on Windows, while another process reads the label
+        write_json(path / LABEL, {"format": FORMAT, "name": name})
 
 
 def list_shelves() -> list[Shelf]:
@@ -61,10 +69,15 @@ def clear_shelves(shelves: Sequence[Shelf]) -> None:
         if is_locked(hold):
             raise SettingsError("a training run is using the cache: clear it once that has ended")
         hold.unlink(missing_ok=True)  # a killed run's
-    if shelves:
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=features_folder()) as discarded:
-            for shelf in shelves:
-                shelf.path.rename(Path(discarded, shelf.path.name))
+    remove_abandoned_drafts(features_folder())
+    for shelf in shelves:
+        remove_abandoned_drafts(shelf.path)
+        ours = {*shelf.path.glob("*.safetensors"), shelf.path / LABEL}
+        if ours.issuperset(shelf.path.iterdir()):
+            discard(shelf.path)
+        else:  # someone keeps other files there
+            for path in ours:
+                path.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -1,14 +1,19 @@
 """How far one fit has come, and its checkpoint."""
 
+import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import torch
 from torch import Tensor
 
 from ser_plugins.model import Network
 from ser_plugins.storage import atomic
+
+logger = logging.getLogger(__name__)
 
 
 class Progress:
@@ -47,8 +52,11 @@ class Progress:
             "network": network.learned_state(),
             **{name: part.state_dict() for name, part in parts.items()},
         }
-        with atomic(path) as draft:
-            torch.save(checkpoint, draft)
+        with atomic(path) as draft, draft.open("wb") as file:
+            try:
+                torch.save(checkpoint, file)
+            except RuntimeError as error:  # it hides the OSError of a full disk
+                raise error.__context__ or error from None
 
     def restore(self, path: Path, network: Network, parts: Mapping[str, Any]) -> None:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
@@ -60,3 +68,14 @@ class Progress:
     def _merit(self, row: dict[str, Any]) -> tuple[float, float]:
         scores = row["valid"]
         return scores["ua"] if self.select_by == "ua" else 0.0, -scores["log_loss"]
+
+
+def can_resume(path: Path) -> bool:
+    """Whether a whole checkpoint is there. `torch.load` does not read its zip file's checksums."""
+    if not path.exists():
+        return False
+    with suppress(Exception), ZipFile(path) as archive:  # damage raises errors of many kinds
+        if archive.testzip() is None:
+            return True
+    logger.warning("  %s is damaged, so this fit starts again", path)
+    return False

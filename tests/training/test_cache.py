@@ -1,5 +1,7 @@
+import shutil
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -114,21 +116,51 @@ def test_keys_follow_settings_and_weights(network):
     assert changed(untrimmed) == {"mfcc", "spectrogram", "wav2vec2"}
 
 
-def test_a_killed_writer_leaves_no_entry_and_a_damaged_one_is_replaced(
-    network, demo, tmp_path, monkeypatch
-):
-    def die_midway(tensors, path):
+def test_a_killed_writer_leaves_no_entry(network, demo, tmp_path, monkeypatch):
+    def die_midway(tensors, path, metadata):
         path.write_text("half")
         raise KeyboardInterrupt
 
     model, clip = network(), demo.clips[0]
     with monkeypatch.context() as patch:
-        patch.setattr(cache_module, "save_file", die_midway)
+        patch.setattr("ser_plugins.inference.tensor_files.save_file", die_midway)
         with pytest.raises(KeyboardInterrupt):
             filled(model, clip)
     assert list(tmp_path.rglob("*.safetensors")) == []
+    (draft := next(tmp_path.glob("features/*/")) / ".partial-0123abcd").mkdir()
+    filled(model, clip)
+    assert not draft.exists()
 
-    expected = filled(model, clip).read(clip, 0, 0)["mfcc"].frames.clone()
-    for entry in tmp_path.rglob("*.safetensors"):
-        entry.write_bytes(entry.read_bytes()[:-10])
-    assert torch.equal(filled(model, clip).read(clip, 0, 0)["mfcc"].frames, expected)
+
+def test_a_damaged_entry_is_computed_again(network, demo, tmp_path):
+    model, clip = network(), demo.clips[0]
+    entry = next(filled(model, clip).folders["mfcc"].glob("*.safetensors"))
+    whole = entry.read_bytes()
+    payload = 8 + int.from_bytes(whole[:8], "little")
+    for damaged in (
+        b"",
+        whole[:-10],
+        whole[:payload].ljust(len(whole), b"\0"),
+        whole[:-99] + bytes([whole[-99] ^ 1]) + whole[-98:],
+        whole.replace(b'"F16"', b'"I16"', 1),
+        whole.replace(b"0.frames", b"1.frames", 1),
+    ):
+        entry.write_bytes(damaged)
+        filled(model, clip)
+        assert entry.read_bytes() == whole != damaged
+
+
+def test_an_entry_that_another_job_holds_open_on_windows_is_used(network, demo, monkeypatch):
+    def replace(draft, destination):
+        if not destination.exists():
+            shutil.copy(draft, destination)  # the other job came first
+        raise PermissionError(13, "Access is denied")
+
+    monkeypatch.setattr(Path, "replace", replace)
+    monkeypatch.setattr("ser_plugins.storage.RETRY_SECONDS", ())
+    model, clip = network(), demo.clips[0]
+    cache = filled(model, clip)
+    assert cache.read(clip, 0, 0).keys() == model.extractors().keys()
+    next(cache.folders["mfcc"].glob("*.safetensors")).write_text("damaged")
+    with pytest.raises(PermissionError):
+        filled(model, clip)

@@ -54,3 +54,11 @@ def test_it_is_not_cleared_under_a_run(ser, features, train, few_clips, monkeypa
     ((status, _, error),) = answers
     assert status == 1 and "a training run is using the cache" in error
     assert (ser("cache", "--clear")[0], list_shelves()) == (0, [])
+
+
+def test_clearing_takes_a_killed_clearings_remains_and_leaves_other_files(ser, features):
+    (notes := list_shelves()[0].path / "notes.txt").write_text("mine")
+    (remains := features / ".partial-0123abcd").mkdir()
+    (remains / "entry.safetensors").touch()
+    assert ser("cache", "--clear")[0] == 0
+    assert list(features.rglob("*.*")) == [notes]
