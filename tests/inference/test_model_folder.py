@@ -1,5 +1,6 @@
 import csv
 import json
+import math
 import shutil
 
 import pytest
@@ -12,6 +13,7 @@ from speechbrain.inference.classifiers import EncoderClassifier
 from ser_plugins import EmotionClassifier
 from ser_plugins.audio import read_audio
 from ser_plugins.errors import ModelError
+from ser_plugins.inference.model_folder import load_model, save_model
 
 LOADERS = [EmotionClassifier, EncoderClassifier]
 
@@ -107,3 +109,56 @@ def test_a_damaged_folder_is_explained(copy, damage, message):
     damage(copy)
     with pytest.raises(ModelError, match=message):
         EmotionClassifier.from_hparams(copy)
+
+
+@pytest.mark.parametrize(
+    ("labels", "about", "message"),
+    [
+        (["a", "b", "a", "c"], {}, "name 'a' twice"),
+        ("abcd", {}, "not a list of texts"),
+        (["a", "b", "c", None], {}, "not a list of texts"),
+        (["a", "b", "c", ""], {}, "not a list of texts"),
+        (list("abcd"), None, "`about` is not"),
+        (list("abcd"), {"notes": None}, "notes are not"),
+        (list("abcd"), {"ua": math.nan}, "NaN"),
+    ],
+)
+def test_unusable_labels_and_facts_are_refused(copy, labels, about, message):
+    edit_description(copy, lambda saved: saved["model"]["settings"].update(labels=labels))
+    edit_description(copy, lambda saved: saved.update(about=about))
+    with pytest.raises(ModelError, match=message):
+        load_model(copy)
+
+
+def test_one_flipped_bit_in_the_weights_is_refused(copy):
+    content = bytearray((copy / "model.safetensors").read_bytes())
+    content[-100] ^= 1
+    (copy / "model.safetensors").write_bytes(content)
+    with pytest.raises(ModelError, match="checksum differs"):
+        load_model(copy)
+
+
+def test_a_model_without_a_checksum_opens_unless_its_values_show_damage(copy):
+    edit_description(copy, lambda saved: (saved.pop("checksum"), saved.update(format=1)))
+    weights = {k: v.clone() for k, v in load_file(copy / "model.safetensors").items()}
+    weights["probe.half_trust"].fill_(math.inf)  # as after training on two speakers
+    save_file(weights, copy / "model.safetensors")
+    assert torch.equal(load_model(copy).recognizer.probe.weight, weights["probe.weight"])
+    for change, message in (
+        ({"probe.weight": weights["probe.weight"] * math.nan}, r"probe\.weight is not finite"),
+        ({"emotion.bias": weights["emotion.bias"] + math.inf}, r"emotion\.bias is not finite"),
+        ({name: torch.zeros_like(tensor) for name, tensor in weights.items()}, "only zeros"),
+    ):
+        save_file(weights | change, copy / "model.safetensors")
+        with pytest.raises(ModelError, match=message):
+            load_model(copy)
+
+
+def test_saving_keeps_other_files_and_refuses_nan(copy):
+    (copy / "model.onnx").write_text("mine")
+    recognizer = load_model(copy).recognizer
+    save_model(copy, recognizer, {"data": "new"})
+    recognizer.probe.weight[0, 0] = math.nan
+    with pytest.raises(ModelError, match="not saved"):
+        save_model(copy, recognizer, {"data": "diverged"})
+    assert (load_model(copy).about["data"], (copy / "model.onnx").read_text()) == ("new", "mine")
