@@ -1,16 +1,19 @@
 """The corpus plugin."""
 
+import filecmp
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from ser_plugins.audio import find_audio
+import numpy as np
+
+from ser_plugins.audio import find_audio, read_audio
 from ser_plugins.audio.files import SUFFIXES
 from ser_plugins.corpora.download import Archive, download
-from ser_plugins.corpora.records import SECOND_COPY, Entry, LeftOut
-from ser_plugins.errors import DataError
+from ser_plugins.corpora.records import SECOND_COPY, Entry, Fault, LeftOut
+from ser_plugins.errors import AudioError, DataError
 from ser_plugins.plugins import Plugin
 
 
@@ -32,6 +35,10 @@ class Corpus(Plugin, ABC):
     def read(self, folder: Path) -> Iterable[Entry]:
         """A `Clip` for each usable file, and a `LeftOut` or a `Fault` for every other."""
 
+    def remarks(self) -> Iterable[str]:
+        """How the last `read` took its input. These may name anything: no result stores them."""
+        return ()
+
     def recognises(self, path: Path) -> bool:
         """Whether an audio file looks like one of this corpus's."""
         return False
@@ -46,7 +53,7 @@ class Corpus(Plugin, ABC):
 class NamedFiles(Corpus):
     """A corpus whose files are known by their names, wherever they lie below the folder."""
 
-    # Matches the end of a path, less its suffix. Equal groups mean copies of one take.
+    # Matches the end of a path, less its suffix. Equal groups mean one take.
     pattern: ClassVar[str]
 
     @abstractmethod
@@ -57,15 +64,15 @@ class NamedFiles(Corpus):
         return self._match(path) is not None
 
     def read(self, folder: Path) -> Iterator[Entry]:
-        takes = set()
+        takes: dict[str, Path] = {}
         for path in sorted(find_audio(folder), key=_best_copy_first):
             name = self._match(path)
             if name is None:
                 yield LeftOut(path, f"not named like a clip of {self.name}")
             elif (take := repr(name.groups()).lower()) in takes:
-                yield LeftOut(path, SECOND_COPY)
+                yield _second_file(path, takes[take])
             else:
-                takes.add(take)
+                takes[take] = path
                 yield self.entry(path, name)
 
     def _match(self, path: Path) -> re.Match[str] | None:
@@ -75,6 +82,24 @@ class NamedFiles(Corpus):
 def find_above(path: Path, name: str) -> Path | None:
     """A corpus's own table, in the nearest of the four folders above one of its files."""
     return next((folder / name for folder in path.parents[:4] if (folder / name).is_file()), None)
+
+
+def _second_file(path: Path, first: Path) -> LeftOut | Fault:
+    """What becomes of a file whose name says that it is the same take as `first`."""
+    if path.suffix.lower() != first.suffix.lower():
+        return LeftOut(path, f"its take is read from a {first.suffix.lower()} file")
+    try:
+        if filecmp.cmp(path, first, shallow=False) or np.array_equal(
+            *map(read_audio, (path, first))
+        ):
+            return LeftOut(path, SECOND_COPY)
+    except (AudioError, OSError):
+        return LeftOut(path, "another file of its take is read")
+    return Fault(
+        path,
+        f"is named like a file in {first.parent}, but their sound differs: "
+        "give a --data_folder that holds only one of them",
+    )
 
 
 def _best_copy_first(path: Path) -> tuple[int, int]:

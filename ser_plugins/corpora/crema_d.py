@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ser_plugins.corpora.corpus import NamedFiles, find_above
 from ser_plugins.corpora.records import Clip, Entry, Gender
-from ser_plugins.corpora.sheets import read_sheet
+from ser_plugins.corpora.sheets import read_columns
 from ser_plugins.corpora.vocabulary import gender_of, standard_label
 
 
@@ -31,5 +31,5 @@ class CremaD(NamedFiles):
 
 def _genders(clip: Path) -> dict[str, Gender | None]:
     table = find_above(clip, "VideoDemographics.csv")
-    rows = read_sheet(table, {"actor": ["ActorID"], "sex": ["Sex"]}) if table else []
-    return {row.cells["actor"]: gender_of(row.cells["sex"]) for row in rows}
+    rows = read_columns(table, ["ActorID", "Sex"]) if table else []
+    return {row["ActorID"]: gender_of(row["Sex"]) for row in rows}

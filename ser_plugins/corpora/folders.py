@@ -7,6 +7,7 @@ from pathlib import Path
 from ser_plugins.audio.files import find_files, is_audio
 from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.corpora.records import Clip, Entry, LeftOut
+from ser_plugins.corpora.stray_tables import find_tables
 from ser_plugins.corpora.vocabulary import gender_of, split_of
 from ser_plugins.errors import DataError, SettingsError
 
@@ -26,10 +27,16 @@ class LabelFolders(Corpus):
             raise SettingsError(
                 f"--layout {layout}: join {', '.join(_LEVELS)} with slashes, label among them"
             )
+        self.tables: list[Path] = []  # Those that the last `read` came upon.
+
+    def remarks(self) -> Iterator[str]:
+        for table in self.tables:
+            yield f"{table}: Not read, since labels come from the folders. --manifest reads it."
 
     def read(self, folder: Path) -> Iterator[Entry]:
-        parents = {}
-        for path in find_files(folder):
+        parents, files = {}, find_files(folder)
+        self.tables = find_tables(folder, files)
+        for path in files:
             names = path.relative_to(folder).parts[:-1]
             if is_audio(path):
                 parents[path] = names

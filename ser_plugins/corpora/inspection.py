@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
-_EXAMPLES = 10  # Files listed under a heading. Faults are all listed.
+_EXAMPLES = 10  # Files listed under a heading. Damaged and unreadable ones are all listed.
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,12 @@ class Inspection:
     duplicates: list[list[Clip]]  # Kept clips that hold the same audio.
     speechless: list[Clip]
     clipped: list[Clip]
+    remarks: list[str]  # How the input was taken: the columns used, the spellings joined.
 
 
 def inspect_dataset(options: DataOptions) -> Inspection:
     """Run the check that training runs, and report bad files instead of raising."""
-    dataset, findings = survey(options)
+    dataset, findings, remarks = survey(options)
     by_audio = defaultdict(list)
     for clip in dataset.clips:
         by_audio[clip.digest].append(clip)
@@ -41,6 +42,7 @@ def inspect_dataset(options: DataOptions) -> Inspection:
         duplicates=[clips for clips in by_audio.values() if len(clips) > 1],
         speechless=[clip for clip in dataset.clips if clip.digest in findings.speechless],
         clipped=[clip for clip in dataset.clips if clip.digest in findings.clipped],
+        remarks=remarks,
     )
 
 
@@ -87,6 +89,7 @@ def _counts(clips: list[Clip], field: str) -> "Table":
 
 
 def _findings(inspection: Inspection) -> Iterator[tuple[str, Sequence[object]]]:
+    yield "How it was read", inspection.remarks
     yield "Notes", inspection.dataset.notes
     by_reason = defaultdict(list)
     for path, reason in inspection.dataset.left_out:
@@ -96,6 +99,8 @@ def _findings(inspection: Inspection) -> Iterator[tuple[str, Sequence[object]]]:
     yield _examples("Same audio", (" = ".join(map(_place, same)) for same in inspection.duplicates))
     yield _examples("No speech detected", map(_place, inspection.speechless))
     yield _examples("Clipped", map(_place, inspection.clipped))
+    damaged = [f"{_place(c)}: {c.warning}" for c in inspection.dataset.clips if c.warning]
+    yield f"Damaged, and used as far as it decodes: {len(damaged):,}", damaged
     yield f"Unreadable: {len(inspection.faults):,}", inspection.faults
 
 
@@ -108,4 +113,5 @@ def _examples(heading: str, lines: Iterable[str]) -> tuple[str, list[str]]:
 
 
 def _place(clip: Clip) -> str:
-    return f"{clip.path} from {clip.start:g} s" if clip.start else str(clip.path)
+    channel = f", channel {clip.channel}" if clip.channel else ""
+    return f"{clip.path}{channel}" + (f" from {clip.start:g} s" if clip.start else "")

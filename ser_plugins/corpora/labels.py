@@ -1,64 +1,107 @@
 """Choosing and merging labels, and reconciling the ways in which one name is spelled."""
 
+import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.corpora.options import DataOptions
 from ser_plugins.corpora.records import Clip, Entry, LeftOut
-from ser_plugins.corpora.vocabulary import caseless
+from ser_plugins.corpora.vocabulary import UNSURE, caseless, label_key, speaker_key, standard_label
 from ser_plugins.errors import SettingsError
 
+Key = Callable[[str], str]  # Names with equal keys are one name.
 
-def check_label_options(options: DataOptions, labels: set[str]) -> None:
+
+def label_matcher(sources: list[set[str]]) -> Key:
+    """Synonyms are one label, except those that one source tells apart, as `joy` from `happy`."""
+    apart = set()
+    for labels in sources:
+        meanings = Counter(map(standard_label, set(map(label_key, labels))))
+        apart |= {meaning for meaning, words in meanings.items() if words > 1}
+    return lambda label: label_key(label) if (word := standard_label(label)) in apart else word
+
+
+def check_label_options(options: DataOptions, labels: set[str], key: Key) -> None:
     """Refuse a label that the data lacks, which is likely a slip."""
-    merges = _merges(options)
-    merged = {merges.get(caseless(label), label) for label in labels}
+    merges = _merges(options, key)
+    merged = {merges.get(key(label), label) for label in labels}
     for option, known in (("merge_labels", labels), ("labels", merged)):
         for label in getattr(options, option):
-            if labels and caseless(label) not in map(caseless, known):
+            if labels and key(label) not in map(key, known):
                 listed = ", ".join(sorted(known))
                 raise SettingsError(f"--{option}: the data has no {label!r}, only {listed}")
 
 
 def choose_labels(
-    entries: Iterable[Entry], corpus: Corpus, options: DataOptions
+    entries: Iterable[Entry], corpus: Corpus, options: DataOptions, key: Key
 ) -> Iterator[Entry]:
     """Apply the corpus's standard classes, bar the labels that the user names, then the user's."""
-    merges = _merges(options)
-    chosen = set(map(caseless, options.labels))
-    named = chosen | merges.keys() | set(map(caseless, merges.values()))
-    standard_merges = {old: new for old, new in corpus.standard_merges.items() if old not in named}
+    merges = _merges(options, key)
+    chosen = set(map(key, options.labels))
+    named = chosen | merges.keys() | set(map(key, merges.values()))
+    standard = {old: new for old, new in corpus.standard_merges.items() if key(old) not in named}
     if not chosen and corpus.standard_labels:
-        chosen = {*corpus.standard_labels, *named}
+        chosen = {*map(key, corpus.standard_labels), *named}
     for entry in entries:
         if isinstance(entry, Clip):
-            label = standard_merges.get(entry.label, entry.label)
-            label = merges.get(caseless(label), label)
-            if chosen and caseless(label) not in chosen:
+            label = standard.get(entry.label, entry.label)
+            label = merges.get(key(label), label)
+            if key(label) == UNSURE and UNSURE not in named:
+                entry = LeftOut(entry.path, f"{UNSURE}, which is no label unless --labels names it")
+            elif chosen and key(label) not in chosen:
                 entry = LeftOut(entry.path, f"the label {label} is not chosen")
             else:
                 entry = replace(entry, label=label)
         yield entry
 
 
-def unify_spellings(clips: list[Clip]) -> list[Clip]:
-    """Give labels or speakers that differ only in case or spacing their commonest spelling."""
-    labels = _commonest(clip.label for clip in clips)
-    speakers = _commonest(clip.speaker for clip in clips if clip.speaker)
-    return [
-        replace(clip, label=labels[clip.label], speaker=speakers.get(clip.speaker or ""))
-        for clip in clips
-    ]
+def unify_spellings(listings: list[list[Entry]], key: Key) -> tuple[list[list[Entry]], list[str]]:
+    """Give each label and each speaker one spelling, and say which were joined."""
+    clips = [entry for entries in listings for entry in entries if isinstance(entry, Clip)]
+    labels = _best_spellings((clip.label for clip in clips), key, _is_plainest_label)
+    speakers = _best_spellings((c.speaker for c in clips if c.speaker), speaker_key, _is_no_float)
+
+    def respell(clip: Clip) -> Clip:
+        return replace(clip, label=labels[clip.label], speaker=speakers.get(clip.speaker or ""))
+
+    unified = [[respell(e) if isinstance(e, Clip) else e for e in entries] for entries in listings]
+    return unified, [*_joined("label", labels), *_joined("speaker", speakers)]
 
 
-def _merges(options: DataOptions) -> dict[str, str]:
-    return {caseless(old): new for old, new in options.merge_labels.items()}
+def _merges(options: DataOptions, key: Key) -> dict[str, str]:
+    merges: dict[str, str] = {}
+    for old, new in options.merge_labels.items():
+        if key(merges.setdefault(key(old), new)) != key(new):
+            raise SettingsError(f"--merge_labels: {old!r} is given twice, in two of its forms")
+    return merges
 
 
-def _commonest(names: Iterable[str]) -> dict[str, str]:
+def _is_plainest_label(label: str) -> bool:
+    return caseless(label) == standard_label(label)
+
+
+def _is_no_float(speaker: str) -> bool:
+    return not re.search(r"\d[.,]0+$", speaker)
+
+
+def _best_spellings(
+    names: Iterable[str], key: Key, is_preferred: Callable[[str], bool]
+) -> dict[str, str]:
+    """For each name, the commonest of its preferred spellings, or else of all."""
     counts = Counter(names)
-    best = {caseless(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
-    return {name: unicodedata.normalize("NFC", best[caseless(name)]) for name in counts}
+    ranked = sorted(counts, key=lambda name: (is_preferred(name), counts[name], name))
+    best = {key(name): name for name in ranked}
+    return {name: unicodedata.normalize("NFC", best[key(name)]) for name in counts}
+
+
+def _joined(kind: str, spellings: dict[str, str]) -> Iterator[str]:
+    others = defaultdict(list)
+    for name, best in sorted(spellings.items()):
+        if unicodedata.normalize("NFC", name) != best:
+            others[best].append(repr(name))
+    if others:
+        groups = "; ".join(f"{', '.join(names)} as {best!r}" for best, names in others.items())
+        yield f"Read as spellings of one {kind}: {groups}."

@@ -1,23 +1,36 @@
 """From the options to a checked dataset."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ser_plugins.corpora.check import Findings, check
+from ser_plugins.corpora.columns import NO_COLUMN
 from ser_plugins.corpora.corpus import Corpus, NamedFiles
-from ser_plugins.corpora.labels import check_label_options, choose_labels, unify_spellings
+from ser_plugins.corpora.folders import LabelFolders
+from ser_plugins.corpora.labels import (
+    check_label_options,
+    choose_labels,
+    label_matcher,
+    unify_spellings,
+)
 from ser_plugins.corpora.notes import clip_notes, corpus_notes
 from ser_plugins.corpora.options import DataOptions
 from ser_plugins.corpora.records import Clip, Dataset, Entry, LeftOut
 from ser_plugins.corpora.sources import Source, find_sources
+from ser_plugins.corpora.stray_tables import refuse_folders_as_labels
 from ser_plugins.errors import DataError
+
+logger = logging.getLogger(__name__)
 
 
 def load_dataset(options: DataOptions) -> Dataset:
     """Read the data and decode every clip. One error lists all that cannot be read."""
-    dataset, findings = survey(options)
+    dataset, findings, remarks = survey(options)
+    for remark in remarks:
+        logger.warning("%s", remark)
     if findings.faults:
         raise DataError(_list_faults(findings))
     if not dataset.clips:
@@ -27,23 +40,36 @@ def load_dataset(options: DataOptions) -> Dataset:
     return dataset
 
 
-def survey(options: DataOptions) -> tuple[Dataset, Findings]:
-    """The usable part of the data, and all that the check found."""
+def survey(options: DataOptions) -> tuple[Dataset, Findings, list[str]]:
+    """The usable part of the data, all that the check found, and how the input was taken.
+
+    Those remarks name columns and speakers, so they are kept out of the notes, which a model keeps.
+    """
     sources = find_sources(options)
     corpora = list({source.corpus.name: source.corpus for source in sources}.values())
-    listings = [list(_entries(source, corpora)) for source in sources]
-    labels = {entry.label for entries in listings for entry in entries if isinstance(entry, Clip)}
-    check_label_options(options, labels)
+    listings, notes, remarks = [], list[str](), list[str]()
+    for source in sources:
+        listings.append(list(_entries(source, corpora)))
+        notes += corpus_notes(source.corpus, listings[-1])
+        remarks += source.corpus.remarks()
+        if isinstance(source.corpus, LabelFolders) and not (options.corpus or options.layout):
+            refuse_folders_as_labels(source.corpus.tables, _clips(listings[-1]))
+    labels = [{clip.label for clip in _clips(entries)} for entries in listings]
+    key = label_matcher(labels)
+    check_label_options(options, set().union(*labels), key)
+    listings = [
+        list(choose_labels(entries, corpus, options, key))
+        for (corpus, _), entries in zip(sources, listings, strict=True)
+    ]
+    listings, respellings = unify_spellings(listings, key)
 
-    findings, notes = Findings(), list[str]()
+    findings = Findings()
     for (corpus, _), entries in zip(sources, listings, strict=True):
-        notes += corpus_notes(corpus, entries)
-        found = check(choose_labels(entries, corpus, options))
+        found = check(entries)
         if options.skip_bad_files or len(found.faults) <= corpus.known_faults:
             found.forgive_faults()
         # A public corpus knows its copies by name, and its benchmark keeps any others.
         findings.add(found, keep_own_copies=isinstance(corpus, NamedFiles))
-    findings.clips = unify_spellings(findings.clips)
     if options.ignore_speakers:
         findings.clips = [replace(clip, speaker=None) for clip in findings.clips]
     if 0 < sum(not clip.split for clip in findings.clips) < len(findings.clips):
@@ -60,7 +86,11 @@ def survey(options: DataOptions) -> tuple[Dataset, Findings]:
         licence="; ".join(corpus.licence for corpus in corpora if corpus.licence) or None,
         standard_folds=[list(fold) for fold in corpora[0].standard_folds if len(corpora) == 1],
     )
-    return dataset, findings
+    return dataset, findings, remarks + respellings
+
+
+def _clips(entries: list[Entry]) -> list[Clip]:
+    return [entry for entry in entries if isinstance(entry, Clip)]
 
 
 def _entries(source: Source, corpora: list[Corpus]) -> Iterator[Entry]:
@@ -82,6 +112,8 @@ def _list_faults(findings: Findings) -> str:
             "or from --data_folder when it is given"
         )
     advice = "or go on with --skip_bad_files"
+    if any("has no channel" in fault.reason for fault in faults):
+        advice = f"ignore the channel column with --columns channel={NO_COLUMN}, {advice}"
     if len(faults) == 1:
         return f"{faults[0]} (put it right, {advice})"
     heading = f"{len(faults):,} files or rows cannot be read. Put them right, {advice}:"

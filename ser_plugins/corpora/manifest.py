@@ -3,32 +3,40 @@
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ser_plugins.audio import sample_rate_of
+from ser_plugins.audio.files import SUFFIXES
+from ser_plugins.corpora.columns import (
+    NO_COLUMN,
+    choose_columns,
+    describe_columns,
+    required_columns,
+)
 from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.corpora.records import Clip, Entry, Fault, LeftOut
-from ser_plugins.corpora.sheets import Row, read_sheet
-from ser_plugins.corpora.vocabulary import caseless, gender_of, plain, split_of
+from ser_plugins.corpora.sheets import Row, Table, read_tables
+from ser_plugins.corpora.times import seconds_of
+from ser_plugins.corpora.vocabulary import (
+    channel_of,
+    gender_of,
+    is_empty,
+    is_missing,
+    label_key,
+    number_of,
+    plain,
+    split_of,
+)
 from ser_plugins.errors import AudioError, DataError
 
-# Each column's usual names. Letter case, spaces and punctuation in a header do not count.
-COLUMNS = {
-    "path": "path file filename filepath wav wav_file wav_path "
-    "audio audio_file audio_path audio_filepath",
-    "label": "label labels emotion emotions emo emotion_label class category",
-    "speaker": "speaker speaker_id speaker_name spk spk_id actor actor_id subject subject_id "
-    "participant participant_id client_id",
-    "gender": "gender sex",
-    "start": "start start_time start_s start_sec begin onset offset",
-    "end": "end end_time end_s end_sec stop stop_time",
-    "duration": "duration",
-    "split": "split set subset partition",
-}
-_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null"}
 _DATA_ROOT = re.compile(r"^(\{data_(root|folder)\}|\$data_(root|folder))/")  # SpeechBrain's.
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*s?")
+_NESTED = re.compile(r"""[\[{]\s*[{"']""")  # JSON, or Python's way to print a list.
+_NO_SPEAKER = ("unknown", "unk", "none", "unidentified", "unknownspeaker")
+_ALL_CHANNELS = ("mix", "mixed", "both", "all", "mono", "stereo")
+_SHORTEST_STRETCH = 0.02  # Seconds. Anything shorter comes of a wrong unit or separator.
+_MOST_NUMBERED_CLASSES = 10  # Where some are fractions.
 
 
 class Manifest(Corpus):
@@ -38,90 +46,179 @@ class Manifest(Corpus):
         self.file = Path(file)
         self.name = self.file.stem
         self.columns = dict(columns or {})
+        self._remarks: list[str] = []
 
     def fetch(self) -> Path:
         return self.file.parent
 
-    def read(self, folder: Path) -> Iterator[Entry]:
-        rows = self._rows()
-        is_split = any(row.cells.get("split") for row in rows)
-        for row in rows:
-            path = self.file
-            try:
-                cells = {key: text for key, text in row.cells.items() if _is_value(text)}
-                cells |= _speechbrain_stretch(cells.get("path", ""), folder)
-                path = _locate(cells.get("path"), folder)
-                yield _entry(path, row._replace(cells=cells), is_split)
-            except (AudioError, DataError) as fault:
-                yield Fault(path, str(fault), row.origin)
+    def remarks(self) -> list[str]:
+        return self._remarks
 
-    def _rows(self) -> list[Row]:
-        optional = COLUMNS.keys() - {"path", "label", *self.columns}
-        rows = read_sheet(self.file, {column: self._names(column) for column in COLUMNS}, optional)
-        found = rows[0].cells if rows else {}
-        if "start" in found and "end" not in found and "duration" not in found:
-            raise DataError(f"{self.file}: has a start but no end: give --columns end=NAME")
-        if "end" in found and "start" not in found:
-            raise DataError(f"{self.file}: has an end but no start: give --columns start=NAME")
-        return rows
+    def read(self, folder: Path) -> list[Entry]:
+        tables, unread = read_tables(self.file, required_columns(self.columns))
+        sheets_are_splits = len(tables) > 1 and all(_split(t.sheet or "") for t in tables)
+        entries, self._remarks = list[Entry](), []
+        for table in tables:
+            reader = _RowReader(table, self.columns, sheets_are_splits)
+            self._remarks.append(f"{table.name}: {' '.join(reader.remarks())}")
+            entries += [reader.entry(row, folder, self.file) for row in table.rows]
+        self._remarks += unread
+        clips = [entry for entry in entries if isinstance(entry, Clip)]
+        self._refuse_ratings(clips)
+        self._refuse_votes(clips)
+        return entries
 
-    def _names(self, column: str) -> list[str]:
-        if column in self.columns:
-            return [self.columns[column]]
-        taken = set(map(plain, self.columns.values()))
-        return [name for name in COLUMNS[column].split() if plain(name) not in taken]
+    def _refuse_ratings(self, clips: list[Clip]) -> None:
+        numbers = {n for clip in clips if (n := number_of(clip.label)) is not None}
+        if len(numbers) > _MOST_NUMBERED_CLASSES and any(n != int(n) for n in numbers):
+            raise DataError(
+                f"{self.file}: its labels are {len(numbers):,} different numbers, which look like "
+                "ratings: a label is a class, so group them, as into low and high"
+            )
 
-
-def _is_value(text: str) -> bool:
-    return text.lower() not in _NO_VALUE
-
-
-def _entry(path: Path, row: Row, is_split: bool) -> Entry:
-    cells = row.cells
-    if row.flaw:
-        raise DataError(row.flaw)
-    if "label" not in cells:
-        return LeftOut(path, "no label")
-    split = split_of(cells.get("split", ""))
-    if is_split and not split:
-        raise DataError(f"the split {cells.get('split', '')!r} is not train, valid or test")
-    start, end = _seconds(cells, "start"), _seconds(cells, "end")
-    if start is not None and end is None and (duration := _seconds(cells, "duration")):
-        end = start + duration
-    gender = gender_of(cells.get("gender", ""))
-    return Clip(
-        path, cells["label"], cells.get("speaker"), gender, start, end, split, origin=row.origin
-    )
+    def _refuse_votes(self, clips: list[Clip]) -> None:
+        """A few repeated rows are slips. Many are votes, or stretches whose times were missed."""
+        rows = defaultdict(list)
+        for clip in clips:
+            rows[clip.path, clip.start, clip.end, clip.channel].append(clip)
+        if len(clips) - len(rows) < max(3, len(clips) / 3):
+            return
+        for first, *others in rows.values():
+            for other in others:
+                if label_key(other.label) != label_key(first.label):
+                    raise DataError(
+                        f"{other.origin}: gives the clip of {first.origin} another label, and many "
+                        "clips have several rows. If these are raters' votes, keep one label for "
+                        "each clip; if they are stretches, give --columns start=NAME,end=NAME"
+                    )
 
 
-def _locate(text: str | None, folder: Path) -> Path:
-    if not text:
-        raise DataError("the path is empty")
+class _RowReader:
+    """Turns a table's rows into clips. What a value means may depend on the rest of its column."""
+
+    def __init__(self, table: Table, columns: Mapping[str, str], sheet_is_split: bool) -> None:
+        self.table = table
+        self.positions = choose_columns(table, columns)
+        self.headers = {column: table.header[at] for column, at in self.positions.items()}
+        self.splits = {split for split in self._values("split") if not is_missing(split)}
+        by_sheet = sheet_is_split and not self.splits and columns.get("split") != NO_COLUMN
+        self.sheet_split = _split(table.sheet or "") if by_sheet else None
+        self.counts_from_0 = 0 in map(channel_of, self._values("channel"))
+        self.has_signs = "+" in self._values("label")  # Then `-` is a class.
+
+    def remarks(self) -> Iterator[str]:
+        yield describe_columns(self.table, self.positions)
+        if "channel" in self.positions:
+            yield f"Channels count from {0 if self.counts_from_0 else 1}."
+        if self.sheet_split:
+            yield f"Its rows are the {self.sheet_split} split."
+        tests = {plain(split): split for split in sorted(self.splits) if _split(split) == "test"}
+        if len(tests) > 1:
+            yield f"{' and '.join(tests.values())} are one test set."
+
+    def entry(self, row: Row, folder: Path, manifest: Path) -> Entry:
+        cells = defaultdict(str, {column: row.cells[at] for column, at in self.positions.items()})
+        path = manifest
+        try:
+            cells.update(_speechbrain_stretch(cells["path"]))
+            path = _locate(cells["path"], folder)
+            if row.flaw:
+                raise DataError(row.flaw)
+            return self._clip(path, cells, row.origin)
+        except (AudioError, DataError) as fault:
+            return Fault(path, str(fault).removeprefix(f"{path}: "), row.origin)
+
+    def _values(self, column: str) -> set[str]:
+        at = self.positions.get(column)
+        return set() if at is None else {row.cells[at] for row in self.table.rows}
+
+    def _clip(self, path: Path, cells: Mapping[str, str], origin: str) -> Entry:
+        label, speaker = cells["label"], cells["speaker"]
+        if is_missing(label) and not (label == "-" and self.has_signs):
+            return LeftOut(path, "no label")
+        if label == "X" and plain(self.headers["label"]) == "emoclass":  # MSP-Podcast's code.
+            return LeftOut(path, "its raters did not agree")
+        if _NESTED.match(label):
+            raise DataError("the label is a list or an object: give each row one label, as text")
+        split = _split(cells["split"]) or self.sheet_split
+        if self.splits and not split:
+            raise DataError(f"the split {cells['split']!r} is not train, valid or test")
+        return Clip(
+            path,
+            label,
+            None if is_missing(speaker) or plain(speaker) in _NO_SPEAKER else speaker,
+            gender_of(cells["gender"]),
+            *self._stretch(path, cells),
+            split,
+            origin=origin,
+            channel=self._channel(cells["channel"]),
+        )
+
+    def _stretch(self, path: Path, cells: Mapping[str, str]) -> tuple[float | None, float | None]:
+        start, end = self._seconds(path, cells, "start"), self._seconds(path, cells, "end")
+        if end is None and (duration := self._seconds(path, cells, "duration")) is not None:
+            if not duration:
+                raise DataError("the duration is 0")
+            end = None if start is None else start + duration
+        if end is not None and 0 < end - (start or 0) < _SHORTEST_STRETCH:
+            raise DataError(
+                f"the stretch from {start or 0:g} s to {end:g} s is too short for speech: "
+                "check the unit, and write numbers without a thousands separator"
+            )
+        return start, end
+
+    def _seconds(self, path: Path, cells: Mapping[str, str], column: str) -> float | None:
+        text = cells[column]
+        if is_empty(text) or text == "None":
+            return None
+        seconds = seconds_of(text, self.headers.get(column, ""), lambda: sample_rate_of(path))
+        if seconds is None:
+            raise DataError(
+                f"the {self.headers[column]} {text!r} is not a time such as 75.5 or 1:15.5, "
+                "in seconds, milliseconds or samples"
+            )
+        return seconds
+
+    def _channel(self, text: str) -> int | None:
+        if is_empty(text) or plain(text) in _ALL_CHANNELS:
+            return None
+        if (channel := channel_of(text)) is None:
+            raise DataError(
+                f"the channel {text!r} is not a number, left or right, or A or B "
+                f"(--columns channel={NO_COLUMN} ignores the column)"
+            )
+        return channel + (self.counts_from_0 and not plain(text).isalpha())
+
+
+def _split(name: str) -> str | None:
+    """`Test2` is a test set too."""
+    return split_of(name.rstrip("0123456789"))
+
+
+def _locate(text: str, folder: Path) -> Path:
+    if is_missing(text):
+        raise DataError(f"the path is {text or 'empty'}")
     if "://" in text:
         raise DataError(f"{text} is a URL: download it, and list the file")
     if os.name != "nt" and re.match(r"[A-Za-z]:[\\/]|\\\\", text):
         raise DataError(f"{text} is on a Windows drive: make it relative to the manifest")
-    return folder / _DATA_ROOT.sub("", text.replace("\\", "/"))
+    path = folder / _DATA_ROOT.sub("", text.replace("\\", "/"))
+    if path.suffix.lower() in SUFFIXES:
+        return path
+    names = (f"{path}{form}" for suffix in ("", *SUFFIXES) for form in (suffix, suffix.upper()))
+    return Path(next(filter(os.path.isfile, names), path))
 
 
-def _seconds(cells: Mapping[str, str], column: str) -> float | None:
-    if column not in cells:
-        return None
-    time = _TIME.fullmatch(caseless(cells[column]).replace(",", "."))
-    if time is None:
-        raise DataError(f"the {column} {cells[column]!r} is not a time such as 75.5 or 1:15.5")
-    hours, minutes, seconds = (float(part or 0) for part in time.groups())
-    return 3600 * hours + 60 * minutes + seconds
-
-
-def _speechbrain_stretch(text: str, folder: Path) -> dict[str, str]:
+def _speechbrain_stretch(text: str) -> dict[str, str]:
     """The cells that SpeechBrain's `{"file": …, "start": …, "stop": …}`, in samples, stands for."""
     if not text.startswith('{"'):
         return {}
     try:
         stretch = json.loads(text)
-        rate = sample_rate_of(_locate(stretch["file"], folder))
-        start, stop = stretch.get("start", 0) / rate, stretch.get("stop", 0) / rate
-    except (ValueError, KeyError, TypeError):
-        raise DataError(f"{text} is neither a path nor a file with a start and a stop") from None
-    return {"path": stretch["file"], "start": str(start)} | ({"end": str(stop)} if stop else {})
+        start, stop = (int(stretch.get(edge) or 0) for edge in ("start", "stop"))
+        cells = {"path": stretch["file"].strip(), "start": f"{start} samples"}
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
+        start = stop = -1
+    if min(start, stop) < 0:
+        raise DataError(f"{text} is neither a path nor a file with a start and a stop")
+    return cells | ({"end": f"{stop} samples"} if stop else {})

@@ -30,6 +30,11 @@ def clip_notes(findings: Findings) -> Iterator[str]:
     yield from _gender_notes(clips)
     if speechless := sum(clip.digest in findings.speechless for clip in clips):
         yield f"No speech was detected in {_some(speechless, clips)}. They are kept, as labelled."
+    if damaged := sum(bool(clip.warning) for clip in clips):
+        yield (
+            f"The audio is damaged in {_some(damaged, clips)}. What can be decoded is used, "
+            "and `ser inspect` lists them."
+        )
     labels_by_audio = Counter(digest for digest, _ in {(c.digest, c.label) for c in clips})
     if disputed := sum(labels_by_audio[clip.digest] > 1 for clip in clips):
         yield f"The same audio has more than one label in {_some(disputed, clips)}. All are kept."

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, field_validator
 
+from ser_plugins.corpora.columns import COLUMNS
 from ser_plugins.corpora.corpus import Corpus
-from ser_plugins.corpora.manifest import COLUMNS
 from ser_plugins.plugins import describe
 
 
@@ -72,10 +72,12 @@ class DataOptions(BaseModel):
     manifest: OnePath = Field(
         default=None,
         description="a CSV, TSV, xlsx, JSON Lines or SpeechBrain JSON file with path and label, "
-        "and optionally speaker, gender, start, end and split",
+        "and optionally speaker, gender, start, end, channel and split",
     )
     columns: _Pairs = Field(
-        default={}, description="the manifest's own column names, as in label=mood,speaker=caller"
+        default={},
+        description="the manifest's own column names, as in label=mood,speaker=caller "
+        "(channel=none ignores that column)",
     )
     layout: str | None = Field(
         default=None, description="what each level of nested folders is, as in speaker/label"

@@ -1,12 +1,11 @@
-"""Reading named columns, as text, from CSV, TSV, xlsx, JSON Lines and JSON."""
+"""Reading tables, as text, from CSV, TSV, xlsx, JSON Lines and JSON."""
 
 import csv
 import json
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,81 +14,129 @@ from ser_plugins.audio.files import SUFFIXES
 from ser_plugins.corpora.vocabulary import plain
 from ser_plugins.errors import DataError
 
+WORKBOOKS, JSON_FILES = (".xlsx", ".xlsm"), (".json", ".jsonl", ".ndjson")
 _HEADER_WITHIN = 30  # Rows.
 _SWALLOWED_ROW = re.compile(rf"[\r\n].*({'|'.join(map(re.escape, SUFFIXES))})\b", re.IGNORECASE)
+# How a spreadsheet, and our own CSV, mark a value as text: '03, '-x or ="03".
+_MARKED_AS_TEXT = re.compile(r"'([\d.,]+|[-=+@].*)|=\"(.*)\"")
 
-Columns = Mapping[str, Sequence[str]]  # The names that each column goes by, its own name first.
+# Each column's own name, then patterns for its others, which match a `plain` header.
+# The first of these that any cell of the header fits decides.
+Columns = Mapping[str, Sequence[str]]
 _Lines = Iterator[tuple[str, list[str]]]  # Where each line is, and its cells.
 
 
 class Row(NamedTuple):
     origin: str
-    cells: dict[str, str]
+    cells: list[str]  # At least one for each of the header's.
     flaw: str | None  # Why its cells cannot be trusted.
 
 
-def read_sheet(path: Path, columns: Columns, optional: Collection[str] = ()) -> list[Row]:
-    """The rows below the header: the first line that has every column that is not optional."""
-    required = [column for column in columns if column not in optional]
-    nearest: list[str] = []
+class Table(NamedTuple):
+    name: str  # For messages.
+    sheet: str | None
+    header: list[str]
+    rows: list[Row]
+
+
+class _Reading(NamedTuple):
+    lines: _Lines
+    sheet: str | None = None
+    hidden: bool = False
+
+
+def read_tables(path: Path, required: Columns) -> tuple[list[Table], list[str]]:
+    """The rows below each header, which is the first line that has the required columns.
+
+    A workbook gives a table for each visible sheet, and a sentence on each sheet that is not read.
+    """
+    tables, unread, nearest = [], [], list[str]()
     try:
-        for lines in _readings(path):
-            for _, header in islice(lines, _HEADER_WITHIN):
-                if not _missing(header, columns, required):
-                    return list(_rows(lines, header, _positions(path, header, columns)))
-                nearest = min(nearest, header, key=lambda h: _distance(h, columns))
+        for lines, sheet, hidden in _readings(path):
+            name = f"{path}, sheet {sheet!r}" if sheet else str(path)
+            if hidden:
+                unread.append(f"{name}: Not read, because it is hidden.")
+                continue
+            top = _down_to_header(lines, required)
+            if top and not _missing(top[-1], required):
+                tables.append(Table(name, sheet, top[-1], list(_rows(lines, top[-1]))))
+                if not sheet:
+                    break
+            elif any(map(any, top)):
+                best = min(top, key=lambda line: _distance(line, required))
+                nearest = min(nearest, best, key=lambda line: _distance(line, required))
+                if sheet:
+                    lack = _missing(best, required)[0]
+                    unread.append(f"{name}: Not read, because it has no {lack} column.")
     except UnicodeDecodeError:
         raise DataError(f"{path}: is not UTF-8 text: save it as CSV UTF-8, or as xlsx") from None
     except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:  # From openpyxl.
         raise DataError(f"{path}: is not an xlsx workbook, is damaged or has a password") from error
     except OSError as error:
         raise DataError(f"{path}: {error.strerror or error}") from error
-    if not any(nearest):
-        raise DataError(f"{path}: the file is empty")
-    column = _missing(nearest, columns, required)[0]
-    raise DataError(
-        f"{path}: no {column} column ({columns[column][0]!r}) among {str(nearest)[:200]}: "
+    if tables:
+        return tables, unread
+    if not nearest:
+        raise DataError(f"{path}: {'its visible sheets are' if unread else 'the file is'} empty")
+    column = _missing(nearest, required)[0]
+    raise missing_column(str(path), nearest, column, required[column])
+
+
+def read_columns(path: Path, names: Sequence[str]) -> list[dict[str, str]]:
+    """The rows of a corpus's own table, whose columns are known."""
+    (table, *_), _ = read_tables(path, {name: [name] for name in names})
+    positions = {name: _matches(table.header, [name])[0] for name in names}
+    return [{name: row.cells[at] for name, at in positions.items()} for row in table.rows]
+
+
+def find_column(table: str, header: list[str], column: str, names: Sequence[str]) -> int | None:
+    found = _matches(header, names)
+    if len(found) > 1:
+        rivals = " or ".join(repr(header[position]) for position in found)
+        raise DataError(
+            f"{table}: the {column} could be {rivals}: "
+            f"rename one, or choose with --columns {column}=NAME"
+        )
+    return found[0] if found else None
+
+
+def missing_column(table: str, header: list[str], column: str, names: Sequence[str]) -> DataError:
+    return DataError(
+        f"{table}: no {column} column ({names[0]!r}) among {str(header)[:200]}: "
         f"give it a header row, or name the column with --columns {column}=NAME"
     )
 
 
 def _matches(header: list[str], names: Sequence[str]) -> list[int]:
-    """Where a column's own name stands in the header, or else its synonyms."""
     keys = [plain(cell) for cell in header]
-    wanted = set(map(plain, names[:1])) & set(keys) or set(map(plain, names))
-    return [position for position, key in enumerate(keys) if key in wanted]
+    for pattern in (plain(names[0]), *names[1:]):
+        if found := [at for at, key in enumerate(keys) if re.fullmatch(pattern, key)]:
+            return found
+    return []
 
 
-def _missing(header: list[str], columns: Columns, wanted: Collection[str]) -> list[str]:
-    return [column for column in wanted if not _matches(header, columns[column])]
+def _missing(header: list[str], required: Columns) -> list[str]:
+    return [column for column, names in required.items() if not _matches(header, names)]
 
 
-def _distance(line: list[str], columns: Columns) -> tuple[int, int]:
+def _distance(line: list[str], required: Columns) -> tuple[int, int]:
     """How unlike a header a line is."""
-    return len(_missing(line, columns, columns)), -sum(map(bool, line))
+    return len(_missing(line, required)), -sum(map(bool, line))
 
 
-def _positions(path: Path, header: list[str], columns: Columns) -> dict[str, int]:
-    positions = {}
-    for column, names in columns.items():
-        found = _matches(header, names)
-        if len(found) > 1:
-            rivals = " or ".join(repr(header[position]) for position in found)
-            raise DataError(
-                f"{path}: the {column} could be {rivals}: "
-                f"rename one, or choose with --columns {column}=NAME"
-            )
-        if found:
-            positions[column] = found[0]
-    return positions
+def _down_to_header(lines: _Lines, required: Columns) -> list[list[str]]:
+    top = []
+    for _, cells in islice(lines, _HEADER_WITHIN):
+        top.append(cells)
+        if not _missing(cells, required):
+            break
+    return top
 
 
-def _rows(lines: _Lines, header: list[str], positions: dict[str, int]) -> Iterator[Row]:
+def _rows(lines: _Lines, header: list[str]) -> Iterator[Row]:
     for origin, cells in lines:
         if any(cells) and cells != header:
-            padded = cells + [""] * len(header)
-            named = {column: padded[position] for column, position in positions.items()}
-            yield Row(origin, named, _flaw(cells, header))
+            yield Row(origin, cells + [""] * (len(header) - len(cells)), _flaw(cells, header))
 
 
 def _flaw(cells: list[str], header: list[str]) -> str | None:
@@ -100,23 +147,27 @@ def _flaw(cells: list[str], header: list[str]) -> str | None:
     return None
 
 
-def _readings(path: Path) -> Iterator[_Lines]:
+def _readings(path: Path) -> Iterator[_Reading]:
     """The tables that a file may hold: one for each sheet, or for each separator."""
-    match path.suffix.lower():
-        case ".xlsx" | ".xlsm":
-            yield from _worksheets(path)
-        case ".json" | ".jsonl" | ".ndjson":
-            yield _json_lines(path)
-        case ".xls" | ".ods" | ".numbers" | ".parquet":
-            raise DataError(f"{path}: this format is not read: save it as xlsx or CSV")
-        case _:
-            yield from (_csv_lines(path, separator) for separator in ",;\t|")
+    suffix = path.suffix.lower()
+    if suffix in WORKBOOKS:
+        yield from _worksheets(path)
+    elif suffix in JSON_FILES:
+        yield _Reading(_json_lines(path))
+    elif suffix in (".xls", ".ods", ".numbers", ".parquet"):
+        raise DataError(f"{path}: this format is not read: save it as xlsx or CSV")
+    else:
+        yield from (_Reading(_csv_lines(path, separator)) for separator in ",;\t|")
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, list) and len(value) < 2 and not any(isinstance(v, dict) for v in value):
+        value = value[0] if value else None
     if isinstance(value, dict | list):
         return json.dumps(value)
-    return "" if value is None else str(value).strip()
+    text = "" if value is None else str(value).strip()
+    marked = _MARKED_AS_TEXT.fullmatch(text)
+    return (marked[1] or marked[2]) if marked else text
 
 
 def _csv_lines(path: Path, separator: str) -> _Lines:
@@ -131,14 +182,25 @@ def _csv_lines(path: Path, separator: str) -> _Lines:
             raise DataError(f"{path}, line {number}: is a quote left open? ({error})") from None
 
 
-def _worksheets(path: Path) -> Iterator[_Lines]:
+def _worksheets(path: Path) -> Iterator[_Reading]:
     import openpyxl
 
-    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
-        for sheet in workbook.worksheets:
-            sheet.reset_dimensions()  # Some programs state them wrongly.
-            rows = enumerate(sheet.iter_rows(values_only=True), start=1)
-            yield ((f"{path.name}, row {number}", list(map(_text, row))) for number, row in rows)
+    # Only a workbook that is loaded whole knows its merged cells.
+    for sheet in openpyxl.load_workbook(path, data_only=True, keep_links=False).worksheets:
+        yield _Reading(_sheet_lines(path, sheet), sheet.title, sheet.sheet_state != "visible")
+
+
+def _sheet_lines(path: Path, sheet: Any) -> _Lines:
+    # `iter_rows` would create every cell up to the last formatted one, which may be millions.
+    values = {at: _text(cell.value) for at, cell in sheet._cells.items() if cell.value is not None}
+    width = max((column for _, column in values), default=0)
+    numbers = sorted({row for row, _ in values})
+    for merged in sheet.merged_cells.ranges:  # A cell that spans rows is each row's value.
+        value = values.get((merged.min_row, merged.min_col), "")
+        values.update(dict.fromkeys(merged.left, value))
+    for number in numbers:
+        cells = [values.get((number, column), "") for column in range(1, width + 1)]
+        yield f"{path.name}, sheet {sheet.title!r}, row {number}", cells
 
 
 def _json_lines(path: Path) -> _Lines:

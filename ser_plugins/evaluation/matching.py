@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from ser_plugins.corpora import Dataset, LeftOut
-from ser_plugins.corpora.vocabulary import caseless, standard_label
+from ser_plugins.corpora.vocabulary import caseless, label_key, standard_label
 from ser_plugins.errors import DataError
 
 
@@ -25,12 +25,12 @@ def keep_test_clips(dataset: Dataset) -> Dataset:
 
 def match_labels(dataset: Dataset, labels: list[str]) -> Dataset:
     """Give each clip the model's spelling of its label, and leave out those that it lacks."""
-    synonyms = {standard_label(caseless(label)): label for label in labels}
-    spellings = {caseless(label): label for label in labels}
+    closest_first = (caseless, label_key, standard_label)
+    known = {(key, key(label)): label for key in closest_first for label in labels}
     clips, left_out, unknown = [], list(dataset.left_out), Counter[str]()
     for clip in dataset.clips:
-        name = caseless(clip.label)
-        if label := spellings.get(name) or synonyms.get(standard_label(name)):
+        matches = (known.get((key, key(clip.label))) for key in closest_first)
+        if label := next(filter(None, matches), None):
             clips.append(replace(clip, label=label))
         else:
             left_out.append(LeftOut(clip.path, f"the model has no label {clip.label}"))

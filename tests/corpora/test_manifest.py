@@ -13,7 +13,7 @@ from tests.corpora.trees import load, plant, reasons
 HEADER = ["path", "label", "speaker", "gender", "start", "end"]
 ROWS = [
     ["audio/a, b.wav", "Wütend", "03", "female", "0.25", "1.5"],
-    ["audio/a, b.wav", "sad", "3", "male", "1.5", "2.0"],
+    ["audio/a, b.wav", "sad", "5", "male", "1.5", "2.0"],
     ["audio/c.wav", "sad", "JK", "male", "", ""],
     ["audio/d.wav", "sad", "04", "female", "", ""],
 ]
@@ -52,7 +52,7 @@ def clean(folder):
 def test_the_clean_file(clean, folder):
     assert [(c.label, c.speaker, c.gender, c.duration) for c in clean] == [
         ("Wütend", "03", "female", 1.25),
-        ("sad", "3", "male", 0.5),
+        ("sad", "5", "male", 0.5),
         ("sad", "JK", "male", 0.3),
         ("sad", "04", "female", 0.3),
     ]
@@ -100,7 +100,7 @@ def test_any_way_of_saving_gives_the_clean_result(folder, clean, seed):
 def test_json_in_each_of_its_shapes(folder, clean):
     records = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
     records[0] |= {"start": 0.25, "end": 1.5}
-    records[1] |= {"speaker": 3}
+    records[1] |= {"speaker": 5}
     records[2] |= {"start": None, "end": float("nan")}
     assert from_text(folder, "\n\n".join(map(json.dumps, records)), "a.jsonl").clips == clean
     assert from_text(folder, json.dumps(records, indent=2), "a.json").clips == clean
@@ -145,6 +145,9 @@ def test_all_bad_rows_are_listed_at_once(folder):
         "C:\\audio\\c.wav,sad,,,train": "Windows drive",
         "https://example.invalid/c.wav,sad,,,train": "is a URL",
         "audio/c.wav,sad,soon,,train": "'soon' is not a time",
+        "audio/c.wav,sad,#REF!,0.2,train": "'#REF!' is not a time",
+        "audio/c.wav,sad,0.1,0.101,train": "too short",
+        "audio/c.wav,['sad' 'calm'],,,train": "label is a list",
         "audio/c.wav,sad,0.2,0.1,train": "no stretch",
         "audio/c.wav,sad,0,4800,train": "lasts 0.30 s",
         "audio/c.wav,sad,0,1,0,2,train": "more cells",
@@ -171,8 +174,8 @@ def test_all_bad_rows_are_listed_at_once(folder):
         ("a.csv", b'path,label,note\naudio/c.wav,sad,"oh\naudio/d.wav,sad,\n', "quote left open"),
         ("a.csv", "path,label\na.wav,wütend".encode("cp1252"), "not UTF-8"),
         ("a.csv", "path,label\n".encode("utf-16"), "not UTF-8"),
-        ("a.csv", b"path,label,start,finish\na.wav,sad,0,1\n", "--columns end="),
-        ("a.csv", b"path,label,from,end\na.wav,sad,0,1\n", "--columns start="),
+        ("a.csv", b"path,label,start,last\na.wav,sad,0,1\n", "--columns end="),
+        ("a.csv", b"path,label,first,end\na.wav,sad,0,1\n", "--columns start="),
         ("a.jsonl", b'{"path": "a"}\n{"path"\n', "line 3: is not valid JSON"),
         ("a.json", b"[1]", "expected an object"),
         ("a.xlsx", b"path,label\n", "not an xlsx"),

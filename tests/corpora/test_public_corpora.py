@@ -47,6 +47,21 @@ def test_a_corpus_is_recognised_also_from_above_and_when_doubled(tmp_path, corpu
     assert noted(dataset, "not comparable")
 
 
+def test_emodb_2_gives_its_speech_and_not_its_laryngograms(tmp_path):
+    dataset = load(data_folder=plant(tmp_path, "laryngo/03a01Wa.wav", "wav/03a01Wa.wav"))
+    assert [clip.path.parent.name for clip in dataset.clips] == ["wav"]
+    assert "laryngograph" in reasons(dataset)["03a01Wa.wav"]
+
+
+def test_files_of_one_name_are_copies_only_if_their_sound_is_the_same(tmp_path):
+    first = plant(tmp_path, "a/DC_a01.wav") / "a/DC_a01.wav"
+    (tmp_path / "b").mkdir()
+    (tmp_path / "b/DC_a01.wav").write_bytes(first.read_bytes() + b"JUNK\0\0\0\0")
+    assert reasons(load(data_folder=tmp_path)) == {"DC_a01.wav": "a second copy"}
+    with pytest.raises(DataError, match=r"b.DC_a01\.wav: .*their sound differs"):
+        load(data_folder=plant(tmp_path, "b/DC_a01.wav"))
+
+
 def test_emodb(real_data):
     dataset = load(data_folder=real_data / "emodb" / "wav")
     assert Counter(clip.label for clip in dataset.clips) == {
@@ -74,7 +89,7 @@ def test_ravdess(real_data):
 
 def test_ravdess_counts_all_that_is_not_its_speech(tmp_path):
     left_out = {
-        "01-01-05-02-01-01-12.mp4": "a second copy",
+        "01-01-05-02-01-01-12.mp4": "its take is read from a .wav file",
         "02-01-05-02-01-01-12.mp4": "video without sound",
         "03-02-05-02-01-01-12.wav": "song, not speech",
         "memo.wav": "not named like a clip of ravdess",
@@ -184,6 +199,17 @@ def test_meld_goes_on_without_its_two_bad_clips(tmp_path):
     (tmp_path / "train_splits/dia0_utt1.mp4").unlink()
     with pytest.raises(DataError, match="3 files"):
         load(data_folder=tmp_path)
+
+
+def test_meld_prefers_its_corrected_cuts(tmp_path):
+    names = ["dia0_utt0.mp4", "dia0_utt1.mp4", "final_videos_testdia0_utt1.mp4"]
+    plant(tmp_path / "output_repeated_splits_test", *names)
+    (tmp_path / "test_sent_emo.csv").write_text(
+        "Speaker,Emotion,Dialogue_ID,Utterance_ID\nA,joy,0,0\nB,anger,0,1\n"
+    )
+    dataset = load(data_folder=tmp_path)
+    assert described(dataset) == {names[0]: ("happy", "A", None), names[2]: ("angry", "B", None)}
+    assert "corrected" in reasons(dataset)[names[1]]
 
 
 def test_several_corpora_at_once(tmp_path):
