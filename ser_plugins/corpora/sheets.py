@@ -5,7 +5,8 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ _HEADER_WITHIN = 30  # Rows.
 _SWALLOWED_ROW = re.compile(rf"[\r\n].*({'|'.join(map(re.escape, SUFFIXES))})\b", re.IGNORECASE)
 # How a spreadsheet, and our own CSV, mark a value as text: '03, '-x or ="03".
 _MARKED_AS_TEXT = re.compile(r"'([\d.,]+|[-=+@].*)|=\"(.*)\"")
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0\u200b\ufeff]")  # A terminal's colours, and padding.
+_UNCALCULATED = "#FORMULA NEVER CALCULATED!"  # It reads as a spreadsheet's other errors do.
 
 # Each column's own name, then patterns for its others, which match a `plain` header.
 # The first of these that any cell of the header fits decides.
@@ -165,7 +168,7 @@ def _text(value: Any) -> str:
         value = value[0] if value else None
     if isinstance(value, dict | list):
         return json.dumps(value)
-    text = "" if value is None else str(value).strip()
+    text = "" if value is None else _INVISIBLE.sub("", str(value)).strip()
     marked = _MARKED_AS_TEXT.fullmatch(text)
     return (marked[1] or marked[2]) if marked else text
 
@@ -186,13 +189,23 @@ def _worksheets(path: Path) -> Iterator[_Reading]:
     import openpyxl
 
     # Only a workbook that is loaded whole knows its merged cells.
-    for sheet in openpyxl.load_workbook(path, data_only=True, keep_links=False).worksheets:
-        yield _Reading(_sheet_lines(path, sheet), sheet.title, sheet.sheet_state != "visible")
+    load = partial(openpyxl.load_workbook, path, keep_links=False)
+    results = cache(partial(load, data_only=True))  # Of its formulas.
+    for sheet in load().worksheets:
+        lines = _sheet_lines(path, sheet, results)
+        yield _Reading(lines, sheet.title, sheet.sheet_state != "visible")
 
 
-def _sheet_lines(path: Path, sheet: Any) -> _Lines:
+def _sheet_lines(path: Path, sheet: Any, results: Callable[[], Any]) -> _Lines:
+    values = {}
     # `iter_rows` would create every cell up to the last formatted one, which may be millions.
-    values = {at: _text(cell.value) for at, cell in sheet._cells.items() if cell.value is not None}
+    for at, cell in sheet._cells.items():
+        if cell.data_type == "f":
+            result = results()[sheet.title].cell(*at)
+            is_absent = result.value is None and result.data_type == "n"
+            values[at] = _UNCALCULATED if is_absent else _text(result.value)
+        elif cell.value is not None:
+            values[at] = _text(cell.value)
     width = max((column for _, column in values), default=0)
     numbers = sorted({row for row, _ in values})
     for merged in sheet.merged_cells.ranges:  # A cell that spans rows is each row's value.

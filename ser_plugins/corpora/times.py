@@ -36,12 +36,17 @@ _NUMBER = r"\d+\.?\d*(?:e[+-]?\d+)?|\.\d+"
 _AMOUNT = re.compile(rf"({_NUMBER}) ?([^\W\d]*)")
 _CLOCK = re.compile(rf"(?:(\d+) days?\.? )?(?:(\d+):)?(\d+):({_NUMBER}) ?s?")
 _SPELLED_OUT = re.compile(rf"(?:p(?:(\d+)d)?t)?(?:(\d+) ?h ?)?(?:(\d+) ?m(?:in)? ?)?({_NUMBER}) ?s")
+# Thousands, where their separator cannot be a decimal mark: 1,200.5, 1.200,5 or 1 200.
+_GROUPED = re.compile(r"\d{1,3}([ ']|[,.](?=\d{3}[,.]))\d{3}(\1\d{3})*((?!\1)[,.]\d+)?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d+/\d+/\d+|\d+\.\d+\.\d{4}")
 
 
 def seconds_of(text: str, header: str, sample_rate: Callable[[], int]) -> float | None:
     """A cell's time, or None. A bare number is in the unit that its header names, or in seconds."""
-    text = caseless(text).replace(",", ".")
+    text = caseless(text)
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    text = text.replace(",", ".")
     if clock := _CLOCK.fullmatch(text) or _SPELLED_OUT.fullmatch(text):
         days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
         return 86_400 * days + 3600 * hours + 60 * minutes + seconds

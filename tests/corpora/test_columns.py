@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import zipfile
 from datetime import time
 
 import numpy as np
@@ -47,6 +49,8 @@ def listed(tmp_path):
     [
         ("Start (seconds),End (seconds)", "1.5,75"),
         ("start_ms,end_ms", "1500,75000"),
+        ("start_ms,end_ms", '"1,500.0",75 000'),
+        ("start_us,end_ms", '1.500.000,"75.000,0"'),
         ("startTimeMs,durationMs", "1500,73500"),
         ("Start [min],End [min]", "0.025,1.25"),
         ("start_sample,end_sample", "12000,600000"),
@@ -148,6 +152,24 @@ def test_a_merged_cell_counts_for_each_of_its_rows(tmp_path):
     book.save(manifest.file)
     clips = manifest.read(tmp_path)
     assert [(c.speaker, c.start, c.end) for c in clips] == [("Ann", 1.5, 60), ("Ann", None, None)]
+
+
+def test_a_formula_gives_its_result_and_is_no_time_without_one(tmp_path):
+    lines = [["path", "label", "start", "end"], *(["a.wav", "sad", 0, f] for f in ("=1+1", "=2+2"))]
+    manifest = workbook(tmp_path / "a.xlsx", clips=lines)
+    with zipfile.ZipFile(manifest.file) as book:
+        parts = {name: book.read(name) for name in book.namelist()}
+    with zipfile.ZipFile(manifest.file, "w") as book:
+        for name, xml in parts.items():
+            book.writestr(name, re.sub(rb"(?<=1\+1</f>)(<v ?/>|<v></v>)", b"<v>2</v>", xml))
+    clip, fault = manifest.read(tmp_path)
+    assert clip.end == 2
+    assert "NEVER CALCULATED" in fault.reason
+
+
+def test_what_cannot_be_seen_in_a_cell_does_not_count(read):
+    labels = ["sad\0\0", "\x1b[32msad\x1b[0m", "\u200bsad"]
+    assert {c.label for c in read("path,label", *(f"a.wav,{x}" for x in labels))} == {"sad"}
 
 
 def test_errors_and_placeholders_are_missing_values(read):
