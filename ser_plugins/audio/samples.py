@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import soxr
 
+from ser_plugins.audio.mixing import mixed, to_mono  # noqa: F401
 from ser_plugins.errors import AudioError
 
 SAMPLE_RATE = 16_000
@@ -30,7 +31,7 @@ def from_channels(samples: Any, sample_rate: float, mix: bool = False) -> list[n
         channels = _as_channels(samples)
         check_limits(sample_rate, *channels.shape)
         parts = [channels] if mix else np.split(channels, len(channels))
-        return [join(resample([to_mono(part)], sample_rate)) for part in parts]
+        return [join(resample(mixed([part], sample_rate), sample_rate)) for part in parts]
     except AudioError as fault:
         raise AudioError(f"the array: {fault}") from None
 
@@ -45,18 +46,6 @@ def check_limits(rate: float, channels: int, length: float) -> None:
         raise AudioError(f"{channels} channels are past the limit of {MAX_CHANNELS}")
     if (hours := length / rate / 3600) > MAX_HOURS:
         raise AudioError(f"{hours:.1f} hours are past the limit of {MAX_HOURS}")
-
-
-def to_mono(channels: np.ndarray) -> np.ndarray:
-    """The mean of `[channels, time]`, with an integer type's full scale at 1."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        mono = channels.mean(axis=0, dtype=np.float32)
-    if not np.isfinite(mono).all():
-        raise AudioError("holds NaN or infinite samples")
-    if channels.dtype.kind == "f":
-        return mono
-    mono /= 2.0 ** (8 * channels.itemsize - 1)
-    return mono - 1 if channels.dtype.kind == "u" else mono
 
 
 def resample(blocks: Iterable[np.ndarray], rate: float) -> Iterator[np.ndarray]:

@@ -3,8 +3,10 @@
 import io
 import os
 from os import PathLike
-from typing import Any, BinaryIO, TypeGuard
+from pathlib import Path
+from typing import Any, BinaryIO, TypeGuard, cast
 
+from ser_plugins.audio.files import open_file
 from ser_plugins.errors import AudioError
 
 Source = str | PathLike[str] | bytes | bytearray | memoryview | BinaryIO
@@ -36,7 +38,16 @@ def rereadable(source: Source) -> Source:
     return source if getattr(source, "seekable", bool)() else source.read()
 
 
-class Cursor(io.RawIOBase):
+def open_source(source: Source) -> BinaryIO:
+    """The source as a file of our own, to be closed after use."""
+    if isinstance(source, str | PathLike):
+        return open_file(Path(source))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return io.BytesIO(source)
+    return cast(BinaryIO, _Cursor(source))
+
+
+class _Cursor(io.RawIOBase):
     """Reads an open file from a position of its own, so that several streams can share it."""
 
     def __init__(self, file: BinaryIO) -> None:

@@ -4,6 +4,7 @@ import av
 import numpy as np
 import soundfile
 
+from ser_plugins.audio import stream_audio
 from ser_plugins.corpora import demo
 
 RATE = 16_000
@@ -37,20 +38,38 @@ def write(path, samples, rate=RATE, **options):
 
 def encode(path, codec, samples, rate=48_000, video=False, layout="mono"):
     """Write `[channels, time]` with FFmpeg. With no codec, there is no sound track."""
-    with av.open(str(path), "w") as container:
+    return record(path, codec, [{0: samples}] if codec else [], rate, int(video), layout)
+
+
+def record(path, codec, tracks, rate=48_000, video=0, layout="mono", defaults=(), **options):
+    """Write sound tracks, each as `{start in seconds: samples}`, and `video` seconds of picture."""
+    with av.open(str(path), "w", options=options) as container:
         picture = video and container.add_stream("mpeg4", rate=25, width=32, height=32)
-        sound = codec and container.add_stream(codec, rate=rate, layout=layout)
+        sounds = [container.add_stream(codec, rate=rate, layout=layout) for _ in tracks]
+        for number in defaults:
+            sounds[number - 1].disposition = av.stream.Disposition.default
         if picture:
-            for _ in range(25):
+            for _ in range(25 * video):
                 container.mux(picture.encode(av.VideoFrame(32, 32, "yuv420p")))
             container.mux(picture.encode())
-        if sound:
-            packed = np.ascontiguousarray(np.atleast_2d(samples).T).reshape(1, -1)
+        for sound, parts in zip(sounds, tracks, strict=True):
+            joined = np.concatenate([np.atleast_2d(part) for part in parts.values()], axis=1)
+            packed = np.ascontiguousarray(joined.T).reshape(1, -1)
             frame = av.AudioFrame.from_ndarray(packed, format="flt", layout=layout)
             frame.rate, frame.pts = rate, 0
-            container.mux(sound.encode(frame))
-            container.mux(sound.encode())
+            begins = np.cumsum([0, *(np.shape(part)[-1] / rate for part in parts.values())])
+            for packet in sound.encode(frame) + sound.encode():
+                part = np.searchsorted(begins[1:-1], float(packet.pts * packet.time_base), "right")
+                delay = round((list(parts)[part] - begins[part]) / float(packet.time_base))
+                packet.pts, packet.dts = packet.pts + delay, packet.dts + delay
+                container.mux(packet)
     return path
+
+
+def heard(path, *stretch, **options):
+    """A file's samples, and its warning."""
+    stream = stream_audio(path, *stretch, **options)
+    return np.concatenate(list(stream)), stream.warning
 
 
 def error_level(samples, reference):

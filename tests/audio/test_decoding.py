@@ -1,4 +1,3 @@
-import os
 import socket
 import struct
 import subprocess
@@ -11,6 +10,8 @@ import pytest
 from ser_plugins.audio import find_audio, read_audio, sample_rate_of, stream_audio
 from ser_plugins.errors import AudioError
 from tests.audio.sounds import RATE, encode, error_level, voice, write
+
+pytestmark = pytest.mark.filterwarnings("error::ser_plugins.errors.AudioWarning")
 
 CLEAN = voice(3)
 FORMATS = {
@@ -127,13 +128,6 @@ def test_other_faults_are_named(tmp_path):
     assert_refused(write(tmp_path / "a.wav", []), "no samples")
     assert_refused(write(tmp_path / "a.wav", [0, np.nan, 0], subtype="FLOAT"), "NaN")
     assert_refused(encode(tmp_path / "mute.mp4", None, None, video=True), "no sound track")
-
-
-@pytest.mark.parametrize("name", ["a.wav", "a.aiff", "a.sph", "a.flac", "a.m4a"])
-def test_a_cut_off_file_is_not_read_in_part(tmp_path, name):
-    path = saved(tmp_path, name)
-    os.truncate(path, path.stat().st_size // 2)
-    assert_refused(path, "cut off|damaged")
 
 
 def test_limits(tmp_path):
