@@ -1,13 +1,16 @@
 """Decoding every clip before any work depends on it."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 from ser_plugins.audio import SAMPLE_RATE, has_speech, stream_audio
 from ser_plugins.audio.samples import join
+from ser_plugins.corpora.fingerprints import take_fingerprint
 from ser_plugins.corpora.records import SECOND_COPY, Clip, Entry, Fault, LeftOut
 from ser_plugins.corpora.vocabulary import caseless
 from ser_plugins.errors import AudioError
@@ -47,12 +50,12 @@ class Findings:
 
 
 def check(entries: Iterable[Entry]) -> Findings:
-    """Sort entries into usable clips, with digest and duration filled, and the rest."""
+    """Sort entries into usable clips, with digests, duration and fingerprint, and the rest."""
     from tqdm import tqdm
 
-    findings = Findings()
+    findings, digest_file = Findings(), cache(_digest_file)
     for entry in tqdm(list(entries), "Checking audio", disable=None, leave=False, delay=1):
-        match _check_clip(entry, findings) if isinstance(entry, Clip) else entry:
+        match _check_clip(entry, findings, digest_file) if isinstance(entry, Clip) else entry:
             case Clip() as clip:
                 findings.clips.append(clip)
             case LeftOut() as left_out:
@@ -62,7 +65,7 @@ def check(entries: Iterable[Entry]) -> Findings:
     return findings
 
 
-def _check_clip(clip: Clip, findings: Findings) -> Entry:
+def _check_clip(clip: Clip, findings: Findings, digest_file: Callable[[Path], str]) -> Entry:
     try:
         stream = stream_audio(clip.path, clip.start, clip.end, channel=clip.channel)
         samples = _read(stream)
@@ -75,7 +78,19 @@ def _check_clip(clip: Clip, findings: Findings) -> Entry:
         findings.speechless.add(digest)
     if np.mean(np.abs(samples) >= _FULL_SCALE) > _CLIPPED_SHARE:
         findings.clipped.add(digest)
-    return replace(clip, digest=digest, duration=len(samples) / SAMPLE_RATE, warning=stream.warning)
+    return replace(
+        clip,
+        digest=digest,
+        duration=len(samples) / SAMPLE_RATE,
+        warning=stream.warning,
+        file_digest=digest_file(clip.path),
+        fingerprint=take_fingerprint(samples),
+    )
+
+
+def _digest_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def _read(stream: Iterable[np.ndarray]) -> np.ndarray:

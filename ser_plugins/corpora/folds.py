@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, get_args
 
 from ser_plugins.corpora.groups import Group, deal, group_clips, set_aside
+from ser_plugins.corpora.overlap import SharedAudio
 from ser_plugins.corpora.records import Clip, Dataset, Fold
 from ser_plugins.errors import DataError, SettingsError
 
@@ -24,14 +25,18 @@ def make_folds(
         raise SettingsError("--folds needs --protocol kfold, and a number from 2 up")
     if len(dataset.labels) < 2:
         raise DataError(f"training needs two labels or more, and the data has {dataset.labels}")
-    chance = random.Random(seed)
+    chance, shared = random.Random(seed), SharedAudio(dataset.clips)
     is_split = any(clip.split for clip in dataset.clips)
+    notes = list(_copies_across_speakers(shared))
     if is_split and protocol == "holdout":
-        return [_given_fold(dataset, chance)]
+        return [_given_fold(dataset, shared, chance, notes)]
 
-    groups = group_clips(dataset.clips)
+    groups = group_clips(dataset.clips, shared)
     if len(groups) < 3:
-        raise _too_few(dataset, f"the data has {len(groups)}")
+        joined = (
+            ", once those that share audio count as one" if any(shared.links(dataset.clips)) else ""
+        )
+        raise _too_few(dataset, f"the data has {len(groups)}{joined}")
     if protocol == "holdout":
         tests = [set_aside(groups, chance)]
     elif protocol == "kfold":
@@ -40,13 +45,14 @@ def make_folds(
         tests = [[group] for group in groups]
     else:
         raise DataError("--protocol loso needs every clip's speaker: give them, or use kfold")
-    notes = [f"The data's own split is not used by {protocol}."] if is_split else []
+    if is_split:
+        notes.append(f"The data's own split is not used by {protocol}.")
     result = []
     for test in tests:
         rest = _without(groups, test)
-        valid = set_aside(rest, chance)
-        train = _without(rest, valid)
-        result.append(_fold(dataset, _clips(train), _clips(valid), _clips(test), notes))
+        valid = _hold_out(rest, _clips(test), shared, chance)
+        parts = _clips(_without(rest, valid)), _clips(valid), _clips(test)
+        result.append(_fold(dataset, shared, *parts, notes))
     return result
 
 
@@ -63,7 +69,9 @@ def _kfold_tests(
     return deal(groups, folds or min(_DEFAULT_FOLDS, len(groups)), chance)
 
 
-def _given_fold(dataset: Dataset, chance: random.Random) -> Fold:
+def _given_fold(
+    dataset: Dataset, shared: SharedAudio, chance: random.Random, notes: list[str]
+) -> Fold:
     parts = defaultdict(list)
     for clip in dataset.clips:
         parts[clip.split].append(clip)
@@ -71,31 +79,75 @@ def _given_fold(dataset: Dataset, chance: random.Random) -> Fold:
         raise DataError("the data's split has no train clips")
     for missing in ("test", "valid"):
         if not parts[missing]:
-            groups = group_clips(parts["train"])
-            taken = set_aside(groups, chance)
+            groups = group_clips(parts["train"], shared)
+            taken = _hold_out(groups, parts["test"], shared, chance)
             parts["train"], parts[missing] = _clips(_without(groups, taken)), _clips(taken)
-    return _fold(dataset, parts["train"], parts["valid"], parts["test"], notes=[])
+    return _fold(dataset, shared, parts["train"], parts["valid"], parts["test"], notes)
+
+
+def _hold_out(
+    groups: list[Group], test: list[Clip], shared: SharedAudio, chance: random.Random
+) -> list[Group]:
+    """`set_aside`, drawn again if it gave nothing but audio that is in the test set."""
+    taken = set_aside(groups, chance)
+    if not taken or shared.unheard(_clips(taken), test):
+        return taken
+    unheard = set(shared.unheard(_clips(groups), test))
+    return (
+        set_aside([group for group in groups if unheard.intersection(group.clips)], chance) or taken
+    )
 
 
 def _fold(
-    dataset: Dataset, train: list[Clip], valid: list[Clip], test: list[Clip], notes: list[str]
+    dataset: Dataset,
+    shared: SharedAudio,
+    train: list[Clip],
+    valid: list[Clip],
+    test: list[Clip],
+    notes: list[str],
 ) -> Fold:
     notes, before = list(notes), len(train) + len(valid)
-    valid = _unheard(valid, test)
-    train = _unheard(train, valid + test)
-    if not (valid and test and len({clip.label for clip in train}) > 1):
+    if not _is_usable(train, valid, test):
         raise _too_few(dataset, "too few of them have each label")
-    if dropped := before - len(train) - len(valid):
+    valid = shared.unheard(valid, test)
+    train = shared.unheard(train, valid + test)
+    dropped = before - len(train) - len(valid)
+    if not _is_usable(train, valid, test):
+        raise DataError(
+            f"too little is left to train on: {dropped:,} of the {before:,} training and "
+            "validation clips are copies of held-out clips, or overlap them. Add other recordings, "
+            "or list each piece of audio once"
+        )
+    if dropped:
         notes.append(f"Clips left out because their audio is also in a held-out set: {dropped:,}.")
     notes += _absent_classes(dataset, train, valid, test)
-    if shared := _speakers(test) & _speakers(train + valid):
+    tested, trained = _speakers(test), _speakers(train + valid)
+    renamed = {
+        one
+        for pair in shared.same_speakers
+        for one, other in (pair, pair[::-1])
+        if other in trained
+    }
+    if on_both_sides := tested & (trained | renamed):
         notes.append(
-            f"The given split shares speakers between training and test ({len(shared)}), so the "
-            "score is not speaker-independent. --protocol kfold gives one that is."
+            f"The given split shares speakers between training and test ({len(on_both_sides)}), "
+            "so the score is not speaker-independent. --protocol kfold gives one that is."
         )
     elif _speakers(train) & _speakers(valid):
         notes.append("The given split shares speakers between training and validation.")
-    return Fold(train, valid, test, notes, dataset.speaker_independent and not shared)
+    return Fold(train, valid, test, notes, dataset.speaker_independent and not on_both_sides)
+
+
+def _is_usable(train: list[Clip], valid: list[Clip], test: list[Clip]) -> bool:
+    return bool(valid and test) and len({clip.label for clip in train}) > 1
+
+
+def _copies_across_speakers(shared: SharedAudio) -> Iterator[str]:
+    if count := sum(len(same) for same in shared.copies() if len(_speakers(same)) > 1):
+        yield (
+            f"Clips that have a copy under another speaker's name: {count:,}. Speakers who share "
+            "most of their clips count as one person. Check the names of any others."
+        )
 
 
 def _absent_classes(
@@ -124,11 +176,6 @@ def _unit(dataset: Dataset) -> str:
 
 def _speakers(clips: list[Clip]) -> set[str]:
     return {clip.speaker for clip in clips if clip.speaker}
-
-
-def _unheard(clips: list[Clip], others: list[Clip]) -> list[Clip]:
-    heard = {clip.digest for clip in others if clip.digest}
-    return [clip for clip in clips if clip.digest not in heard]
 
 
 def _without(groups: list[Group], taken: list[Group]) -> list[Group]:

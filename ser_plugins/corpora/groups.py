@@ -2,16 +2,21 @@
 
 import random
 from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 
+import numpy as np
+
+from ser_plugins.corpora.overlap import SharedAudio, file_of
 from ser_plugins.corpora.records import Clip
 
 _HELD_OUT_SHARE = 0.2
 _ENOUGH_FOR_TWO = 6  # Groups, from which at least two are held out.
 _ENOUGH_RECORDINGS = 5
+_BLOCKS, _SMALLEST_BLOCK = 10, 5
 
 
 class Group:
-    """One speaker's clips or, where the speaker is unknown, one recording's."""
+    """One speaker's clips or, where the speaker is unknown, one recording's and its copies'."""
 
     def __init__(self, rank: int, clips: list[Clip]) -> None:
         self.rank = rank
@@ -21,13 +26,59 @@ class Group:
         self.labels = {clip.label for clip in clips}
 
 
-def group_clips(clips: list[Clip]) -> list[Group]:
+def group_clips(clips: list[Clip], shared: SharedAudio | None = None) -> list[Group]:
+    """`shared` saves searching again. A fold leaves out any audio that groups still share."""
+    shared = shared or SharedAudio(clips)
     # Stretches of one recording likely share a voice, so they part only when they have to.
-    whole_recordings = len({clip.path for clip in clips}) >= _ENOUGH_RECORDINGS
-    members: dict[object, list[Clip]] = defaultdict(list)
+    whole_recordings = len(set(map(_recording, clips))) >= _ENOUGH_RECORDINGS
+
+    def unit(clip: Clip) -> Hashable:
+        return clip.speaker or (_recording(clip), whole_recordings or clip.start)
+
+    # Identical clips are only left out, so that the folds of stored runs stay as they are.
+    links = [
+        (unit(one), unit(other))
+        for one, other in shared.links([clip for clip in clips if not clip.speaker])
+        if one.digest != other.digest
+    ]
+    units = dict.fromkeys(map(unit, clips))
+    same = [pair for pair in shared.same_speakers if all(name in units for name in pair)]
+    joined = _join(list(units), links, same)
+    members = defaultdict(list)
     for clip in clips:
-        members[clip.speaker or (clip.path, whole_recordings or clip.start)].append(clip)
+        members[joined[unit(clip)]].append(clip)
     return [Group(rank, group) for rank, group in enumerate(members.values())]
+
+
+def _recording(clip: Clip) -> Hashable:
+    return clip.path if clip.start is None and clip.end is None else file_of(clip)
+
+
+def _join(
+    units: list[Hashable],
+    overlapping: Sequence[tuple[Hashable, Hashable]],
+    same: Sequence[tuple[Hashable, Hashable]],
+) -> dict[Hashable, Hashable]:
+    """Each unit's group. Sliding windows make one long chain, which is cut into blocks."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+
+    numbers = {unit: number for number, unit in enumerate(units)}
+    ends = np.array([[numbers[a], numbers[b]] for a, b in [*overlapping, *same]], int).reshape(
+        -1, 2
+    )
+    graph = coo_array((np.ones(len(ends)), tuple(ends.T)), shape=(len(units),) * 2).tocsr()
+    _, chain_of = connected_components(graph, directed=False)
+    chains = defaultdict(list)
+    for number in reverse_cuthill_mckee(graph):  # This order keeps neighbours together.
+        chains[chain_of[number]].append(units[number])
+    speakers = {speaker for pair in same for speaker in pair}
+    size = max(_SMALLEST_BLOCK, len(units) // _BLOCKS)
+    return {
+        unit: (name, 0 if unit in speakers else place * (len(chain) // size) // len(chain))
+        for name, chain in chains.items()
+        for place, unit in enumerate(chain)
+    }
 
 
 def deal(groups: list[Group], hands: int, chance: random.Random) -> list[list[Group]]:

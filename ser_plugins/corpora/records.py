@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from ser_plugins.corpora.fingerprints import Fingerprint
+
 Gender = Literal["female", "male"]
 
 SECOND_COPY = "a second copy"
@@ -25,6 +27,9 @@ class Clip:
     origin: str = field(default="", compare=False)  # Its row in a manifest, for messages.
     channel: int | None = None  # Counting from 1. None is the mix.
     warning: str | None = field(default=None, compare=False)  # What is missing of damaged audio.
+    # The check fills these too. They show which clips share audio.
+    file_digest: str = field(default="", compare=False, repr=False)
+    fingerprint: Fingerprint | None = field(default=None, compare=False, repr=False)
 
 
 class LeftOut(NamedTuple):

@@ -16,9 +16,26 @@ def licence_notes(about: Mapping[str, Any]) -> list[str]:
     return [note for note in about.get("notes", []) if " licence " in note]
 
 
-def model_notes(about: Mapping[str, Any], dataset: Dataset) -> Iterator[str]:
+def model_notes(
+    about: Mapping[str, Any], dataset: Dataset, trained_on: int | None
+) -> Iterator[str]:
     """For a model that is scored on other data than its run's. No note names the data."""
+    yield _trained_on_note(trained_on, len(dataset.clips))
     if about.get("synthetic"):
         yield "The model was trained on synthetic audio."
     if set(about.get("data", "").split("+")) & set(dataset.name.split("+")):
         yield SAME_DATA
+
+
+def _trained_on_note(count: int | None, total: int) -> str:
+    if count is None:
+        return (
+            "It is unknown whether the model was trained on any of these clips: "
+            "no record of its training audio was found."
+        )
+    if not count:
+        return "None of these clips was found in the model's training audio."
+    return (
+        f"The model was trained on {count:,} of these {total:,} clips, or on copies of them, "
+        "so the score overstates its accuracy on new audio."
+    )

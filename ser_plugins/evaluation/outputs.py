@@ -9,7 +9,7 @@ from typing import Any
 from ser_plugins.corpora import Dataset, Fold
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.evaluation.report import render_report
-from ser_plugins.storage import TEXT, atomic, write_json
+from ser_plugins.storage import TEXT, atomic, write_json, write_text
 from ser_plugins.tables import write_csv
 
 FORMAT = 1  # of metrics.json
@@ -43,20 +43,19 @@ def write_outputs(
     metrics: dict[str, Any],
     model: dict[str, Any],
 ) -> None:
-    """`model` is the saved model's `about`. metrics.json comes last: it marks the end."""
-    _write_predictions(folder / PREDICTIONS, folds)
+    """`model` is the saved model's `about`. Earlier files stay until all three are written."""
     left_out = [{"path": str(item.path), "reason": item.reason} for item in dataset.left_out]
     for reason, count in Counter(item.reason for item in dataset.left_out).most_common(REASONS):
         logger.warning("Left out, %s: %d (%s lists them)", reason, count, METRICS)
     damaged = [{"path": str(c.path), "warning": c.warning} for c in dataset.clips if c.warning]
     if damaged:
         logger.warning("Damaged, and used in part: %d (%s lists them)", len(damaged), METRICS)
-    with atomic(folder / REPORT) as draft:
-        page = render_report(Predictions.join(folds), metrics, dataset.left_out, model)
-        draft.write_text(page, **TEXT)
+    page = render_report(Predictions.join(folds), metrics, dataset.left_out, model)
     files = {"left_out": left_out, "damaged": damaged}
-    write_json(folder / METRICS, {"format": FORMAT, **metrics, **files})
-    logger.info("The report is %s", folder / REPORT)
+    with atomic(folder) as draft:
+        _write_predictions(draft / PREDICTIONS, folds)
+        write_text(draft / REPORT, page)
+        write_json(draft / METRICS, {"format": FORMAT, **metrics, **files})
 
 
 def _write_predictions(path: Path, folds: Sequence[Predictions]) -> None:

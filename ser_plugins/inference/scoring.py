@@ -30,6 +30,7 @@ from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.inference.labeller import Labeller
 from ser_plugins.inference.loading import open_model
 from ser_plugins.inference.location import locate_model
+from ser_plugins.inference.training_clips import count_trained_on
 from ser_plugins.storage import check_writable
 
 MODEL_FACTS = ("hparams", "data", "licence", "log_loss")  # enough to tell which model it was
@@ -66,15 +67,22 @@ def evaluate(settings: EvaluationSettings) -> dict[str, Any]:
     dataset = keep_test_clips(load_dataset(settings))
     model = open_model(source)
     dataset, predictions = _predict(model, match_labels(dataset, model.labels), settings.degrade)
-    notes = [*dataset.notes, *model_notes(model.about, dataset), *licence_notes(model.about)]
+    trained_on = count_trained_on(Path(source), model.about, dataset.clips)
+    notes = [
+        *model_notes(model.about, dataset, trained_on),
+        *dataset.notes,
+        *licence_notes(model.about),
+    ]
     dataset = replace(dataset, notes=notes)
     metrics = final_score(predictions) | describe_data(dataset, folds=[])
+    metrics |= {"trained_on": trained_on, "speaker_independent": False if trained_on else None}
     metrics |= {"degrade": settings.degrade, "model": {n: model.about.get(n) for n in MODEL_FACTS}}
     logger.info("%s, %d clips: %s", dataset.name, len(dataset.clips), summary(metrics))
     for note in dataset.notes:
         logger.warning("Note: %s", note)
     if settings.output_folder is not None:
         write_outputs(settings.output_folder, dataset, [predictions], metrics, model.about)
+        logger.info("The report is %s", settings.output_folder / REPORT)
     return metrics
 
 

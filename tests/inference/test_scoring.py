@@ -97,4 +97,5 @@ def test_an_exported_model_gets_its_folders_scores(evaluate, ser, run, few_clips
     exported = evaluate(few_clips, model=tmp_path / "model.onnx")
     folder = evaluate(few_clips, "--overwrite")
     assert exported["log_loss"] == pytest.approx(folder["log_loss"], abs=1e-3)
-    assert (exported["model"], exported["notes"]) == (folder["model"], folder["notes"])
+    assert (exported["model"], exported["notes"][1:]) == (folder["model"], folder["notes"][1:])
+    assert exported["trained_on"] is None
