@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from ser_plugins.evaluation.predictions import Predictions
 
@@ -14,15 +14,16 @@ ROUNDS, DRAWS = 20, 100  # in rounds, so that memory stays small with many speak
 def intervals(predictions: Predictions) -> dict[str, Any]:
     """Bounds on UA, WA, macro F1 and each class's recall, from resampling whole speakers.
 
-    A few speakers can agree by luck, so no interval is narrower than that from resampling clips.
+    A few speakers can agree by luck, and so can all the clips. So each interval also spans that
+    from resampling clips, and the exact binomial one.
     """
     speakers = predictions.numbered("speaker")
     named = int(speakers.max()) + 1
-    bounds = _bootstrap(predictions, np.full_like(speakers, -1))
+    spans = [_binomial(predictions), _bootstrap(predictions, np.full_like(speakers, -1))]
     by_speaker = named > 0 and named + (speakers < 0).sum() > 1
     if by_speaker:
-        low, high = _bootstrap(predictions, speakers)
-        bounds = np.stack([np.minimum(bounds[0], low), np.maximum(bounds[1], high)])
+        spans.append(_bootstrap(predictions, speakers))
+    bounds = np.stack([np.min(spans, axis=(0, 1)), np.max(spans, axis=(0, 1))])
     ua, wa, macro_f1, *recalls = bounds.T.tolist()
     tested = [predictions.labels[index] for index in np.unique(predictions.targets)]
     return {
@@ -35,6 +36,23 @@ def intervals(predictions: Predictions) -> dict[str, Any]:
         "macro_f1": macro_f1,
         "recall": dict(zip(tested, recalls, strict=True)),
     }
+
+
+def _binomial(predictions: Predictions) -> np.ndarray:
+    """[low and high, figures], by Clopper and Pearson's method."""
+    targets, predicted = predictions.targets, predictions.predicted
+    clips, answers, hits = (
+        np.bincount(labels, minlength=len(predictions.labels))[np.unique(targets)]
+        for labels in (targets, predicted, targets[predictions.correct])
+    )
+    (scores,) = _figures(clips[None], answers[None], hits[None])
+    # A mean over classes varies as much as one share of this many clips.
+    effective = len(clips) ** 2 / (1 / clips).sum()
+    trials = np.array([effective, clips.sum(), effective, *clips])
+    right, wrong, tail = scores * trials, (1 - scores) * trials, (1 - LEVEL) / 2
+    low = np.where(right > 0, betaincinv(right, wrong + 1, tail), 0)
+    high = np.where(wrong > 0, betaincinv(right + 1, wrong, 1 - tail), 1)
+    return np.stack([low, high])
 
 
 def _bootstrap(predictions: Predictions, speakers: np.ndarray) -> np.ndarray:

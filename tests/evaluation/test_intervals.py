@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from ser_plugins.corpora import Clip
 from ser_plugins.evaluation.intervals import intervals
@@ -22,6 +23,29 @@ def test_without_speakers_the_interval_is_the_binomial_one():
         bounds = intervals(answers(right, speakers))
         assert bounds["resampled"] == "clips"
         assert bounds["wa"] == pytest.approx(0.8 + np.array([-1.96, 1.96]) * 0.01265, abs=0.003)
+
+
+@pytest.mark.parametrize(("right", "clips"), [(1, 1), (0, 1), (40, 40), (0, 40), (38, 40)])
+def test_no_interval_is_narrower_than_the_exact_binomial_one(right, clips):
+    tested = answers(np.arange(clips) < right, [f"s{i % 3}" for i in range(clips)])
+    bounds, of_a = intervals(tested), tested.correct[::2]
+    spans = [(bounds[name], right, clips) for name in ("ua", "wa", "macro_f1")]
+    for (low, high), hits, trials in [*spans, (bounds["recall"]["a"], of_a.sum(), len(of_a))]:
+        exact = binomtest(hits, trials).proportion_ci()
+        assert 0 <= low <= exact.low + 1e-9 and exact.high - 1e-9 <= high <= 1
+
+
+def test_a_rare_class_that_is_all_right_leaves_ua_less_sure_than_wa():
+    clips = [Clip(Path(), label) for label in "a" * 98 + "bb"]
+    bounds = intervals(Predictions(["a", "b"], clips, np.eye(2)[[0] * 98 + [1, 1]]))
+    assert bounds["ua"][0] < 0.65 and bounds["wa"][0] > 0.95
+
+
+@pytest.mark.parametrize("truth", [0.95, 0.98])
+def test_the_interval_holds_a_true_score_near_the_top(truth):
+    random, speakers = np.random.default_rng(0), [f"s{i // 10}" for i in range(40)]
+    trials = [intervals(answers(random.random(40) < truth, speakers))["ua"] for _ in range(40)]
+    assert sum(low <= truth <= high for low, high in trials) >= 38
 
 
 def test_whole_speakers_are_resampled():
