@@ -6,8 +6,11 @@ from typing import Any
 import torch
 from speechbrain.integrations.huggingface.wav2vec2 import Wav2Vec2 as Wav2Vec2Lobe
 from torch import Tensor, nn
+from torch.nn.functional import batch_norm
 from transformers import AutoFeatureExtractor, AutoModel
 
+from ser_plugins.audio import SAMPLE_RATE
+from ser_plugins.errors import ModelError
 from ser_plugins.levels.convolution import convolve, convolve_and_normalize
 from ser_plugins.levels.encoder import MaskedEncoder
 from ser_plugins.levels.precision import full_precision
@@ -44,14 +47,21 @@ class Wav2Vec2(MaskedEncoder, Wav2Vec2Lobe):
         if config:
             self.model = AutoModel.from_config(self.config)
         else:
+            self.config.add_adapter = False  # it follows the last layer, and no level reads it
             self.model = load_pretrained(source, self.config)
             with loading(source):
-                normalize_wav = AutoFeatureExtractor.from_pretrained(source).do_normalize
+                expected = AutoFeatureExtractor.from_pretrained(source)
+            normalize_wav, rate = expected.do_normalize, expected.sampling_rate
+            if rate != SAMPLE_RATE:
+                raise ModelError(f"the encoder {source!r} takes {rate} Hz, not {SAMPLE_RATE} Hz")
         self.width, self.depth = self.config.hidden_size, self.config.num_hidden_layers
         self.normalize_wav = normalize_wav
         self.freeze, self.output_norm, self.output_all_hiddens = False, False, True
         self.model.feature_extractor = FrontEnd(self.model.feature_extractor.conv_layers)
         self.model.feature_extractor.requires_grad_(not freeze_convolutions)
+        positions = self.model.encoder.pos_conv_embed
+        if getattr(positions, "batch_norm", None):  # HuBERT's conv_pos_batch_norm
+            positions.batch_norm = PaddedBatchNorm(positions.batch_norm)
 
     def settings(self) -> dict[str, Any]:
         saved = {"config": plain_config(self.config), "normalize_wav": self.normalize_wav}
@@ -65,7 +75,9 @@ class Wav2Vec2(MaskedEncoder, Wav2Vec2Lobe):
         if self.normalize_wav:
             waveforms = _standardized(waveforms)
         output = self.model(waveforms, attention_mask=mask, output_hidden_states=True)
-        lengths = self.model._get_feat_extract_output_lengths(waveforms.lengths)
+        lengths = waveforms.lengths
+        for size, stride in zip(self.config.conv_kernel, self.config.conv_stride, strict=True):
+            lengths = (lengths - size) // stride + 1
         return torch.stack(output.hidden_states, dim=1), lengths
 
 
@@ -88,6 +100,28 @@ class FrontEnd(nn.Module):
         for layer in others:
             heard = _apply(layer, heard)
         return heard.frames.transpose(1, 2)
+
+
+class PaddedBatchNorm(nn.Module):
+    """A checkpoint's BatchNorm that leaves padding at zero, as the convolution after it needs.
+
+    Fine-tuning keeps its statistics, since those of a batch would count the padding.
+    """
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def __init__(self, norm: nn.BatchNorm1d) -> None:
+        super().__init__()
+        self.weight, self.bias, self.eps = norm.weight, norm.bias, norm.eps
+        for name, buffer in norm.named_buffers():
+            self.register_buffer(name, buffer)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """[batch, channels, time], in which the encoder has set padded frames to zero."""
+        statistics = (self.running_mean, self.running_var)
+        normalized = batch_norm(frames, *statistics, self.weight, self.bias, eps=self.eps)
+        return normalized * (frames.abs().amax(1, keepdim=True) > 0)
 
 
 def _apply(layer: Any, heard: Sequences) -> Sequences:

@@ -7,7 +7,13 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch.nn.functional import gelu, layer_norm
 from torchvision.models import alexnet
-from transformers import AutoModel, Wav2Vec2Model, WhisperFeatureExtractor, WhisperModel
+from transformers import (
+    AutoModel,
+    Wav2Vec2FeatureExtractor,
+    Wav2Vec2Model,
+    WhisperFeatureExtractor,
+    WhisperModel,
+)
 
 from ser_plugins.errors import ModelError, SettingsError
 from ser_plugins.levels import (
@@ -111,17 +117,27 @@ def test_units_add_each_feed_forward_units_mean_to_the_statistics():
     assert level.statistics_width == len(plain) + 2 * 8
 
 
-@pytest.mark.parametrize("model_type", ["wav2vec2", "hubert", "wavlm"])
-@pytest.mark.parametrize("large", [False, True])
-def test_each_family_gives_the_librarys_own_states_in_a_padded_batch(
-    model_type, large, tiny_encoder
-):
-    config = Wav2Vec2(str(tiny_encoder)).settings()["config"] | {"model_type": model_type}
-    if large:
-        config |= {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True}
+LARGE = {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True}
+OPTIONS = [
+    *(
+        {"model_type": name} | size
+        for name in ("wav2vec2", "hubert", "wavlm")
+        for size in ({}, LARGE)
+    ),
+    {"model_type": "hubert", "conv_pos_batch_norm": True, "feat_proj_layer_norm": False},
+    {"model_type": "hubert", "conv_pos_batch_norm": True} | LARGE,
+    {"model_type": "wavlm", "add_adapter": True},
+    {"add_adapter": True, "output_hidden_size": 8},
+    {"adapter_attn_dim": 4, "num_conv_pos_embeddings": 7, "conv_stride": [4] + [2] * 6} | LARGE,
+]
+
+
+@pytest.mark.parametrize("options", OPTIONS)
+def test_each_family_gives_the_librarys_own_states_in_a_padded_batch(options, tiny_encoder):
+    config = Wav2Vec2(str(tiny_encoder)).settings()["config"] | options
     torch.manual_seed(0)
     encoder = Wav2Vec2(config=config, layers=2).eval()
-    for weights in encoder.model.feature_extractor.parameters():
+    for weights in encoder.parameters():
         weights.data += 0.1 * torch.randn_like(weights)
     original = AutoModel.from_config(encoder.config).eval()
     original.load_state_dict(encoder.model.state_dict())
@@ -129,6 +145,18 @@ def test_each_family_gives_the_librarys_own_states_in_a_padded_batch(
     expected = original(layer_norm(short, [3000])[None], output_hidden_states=True).hidden_states
     states, lengths = encoder.padded_states(Sequences.of([short, long]))
     torch.testing.assert_close(states[0, :, : lengths[0]], torch.cat(expected), atol=1e-4, rtol=0)
+
+
+def test_a_checkpoints_adapter_is_left_out_and_another_rate_is_refused(tiny_encoder, tmp_path):
+    config = Wav2Vec2(str(tiny_encoder)).settings()["config"] | {"add_adapter": True}
+    Wav2Vec2(config=config).model.save_pretrained(tmp_path)
+    Wav2Vec2FeatureExtractor().save_pretrained(tmp_path)
+    level = EncoderLevel(Wav2Vec2(str(tmp_path), layers=2))
+    assert len(level.extractor(torch.randn(16_000)).frames) == 49
+    assert not any("adapter" in name for name in level.state_dict())
+    Wav2Vec2FeatureExtractor(sampling_rate=8000).save_pretrained(tmp_path)
+    with pytest.raises(ModelError, match="takes 8000 Hz"):
+        Wav2Vec2(str(tmp_path))
 
 
 def test_description_and_weights_rebuild_the_level(level):
