@@ -9,6 +9,7 @@ import onnx
 import torch
 from onnx.compose import add_prefix_graph
 from torch import Tensor, nn
+from torch.jit import TracerWarning
 
 from ser_plugins.errors import ModelError
 from ser_plugins.exporting.substitutes import Substitutes
@@ -31,7 +32,9 @@ def trace(
     module, inputs, file = _Function(owner, function).eval(), tuple(examples.values()), io.BytesIO()
     try:
         # The tracer warns of every length that it freezes. The self-check finds those that matter.
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        with warnings.catch_warnings(action="ignore", category=TracerWarning), torch.no_grad():
+            warnings.filterwarnings("ignore", module=r"torch\.")
+            warnings.filterwarnings("ignore", "You are using the legacy TorchScript")
             module(*inputs)  # `Substitutes` works out its tables, which a trace must not see
             # The TorchScript exporter takes seconds, where the newer one takes minutes.
             torch.onnx.export(

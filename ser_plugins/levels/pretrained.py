@@ -9,6 +9,7 @@ import torch
 from transformers import AutoConfig, AutoModel, logging
 
 from ser_plugins.errors import ModelError, SettingsError
+from ser_plugins.hub_errors import hub_errors
 
 
 def cut_config(
@@ -56,10 +57,8 @@ def loading(source: str | None) -> Iterator[None]:
         lambda bar, args, options: bar(*args, **options | {"disable": True})
     )
     try:
-        yield
-    except (OSError, ValueError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise ModelError(f"cannot load the encoder {source!r}: {reason}") from error
+        with hub_errors(f"the encoder {source!r}"):
+            yield
     finally:
         logging.set_verbosity(verbosity)
         logging.set_tqdm_hook(hook)

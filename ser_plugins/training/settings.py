@@ -63,9 +63,7 @@ class RunSettings(DataOptions):
     )
 
     device: str | None = Field(
-        default=None,
-        pattern=r"^(cpu|cuda(:\d+)?)$",
-        description="cpu or cuda:N. By default, CUDA when present.",
+        default=None, description="cpu or cuda:N. By default, CUDA when present."
     )
     precision: Literal["fp32", "fp16", "bf16"] | None = Field(
         default=None, description="fp32, or on CUDA fp16 or bf16. Fine-tuning there takes bf16."

@@ -4,9 +4,10 @@ import pytest
 
 from ser_plugins.errors import ModelError
 from ser_plugins.inference.location import locate_model
+from ser_plugins.levels import Wav2Vec2
 
 NAME = "someone/moods"
-LOADERS = {"model": locate_model}
+LOADERS = {"model": locate_model, "encoder": Wav2Vec2}
 
 
 @pytest.fixture(params=LOADERS)
