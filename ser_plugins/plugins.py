@@ -1,7 +1,9 @@
 """The plugin registry: objects to plain data and back, building registered classes only."""
 
 import inspect
-from collections.abc import Mapping
+import logging
+import sys
+from collections.abc import Iterator, Mapping
 from importlib.metadata import entry_points
 from typing import Any, Self, TypeVar
 
@@ -12,6 +14,8 @@ ENTRY_POINT_GROUP = "ser_plugins"
 Kind = TypeVar("Kind")
 
 _registry: dict[str, type["Plugin"]] = {}
+
+logger = logging.getLogger(__name__)
 
 
 class Plugin:
@@ -75,7 +79,10 @@ def build(description: Any) -> Any:
     if name not in _registry:
         _import_installed()
     if name not in _registry:
-        raise ModelError(f"unknown plugin {name!r}: install the package that provides it")
+        raise ModelError(
+            f"unknown plugin {name!r}: install the package that provides it, "
+            f"with an entry point in the group {ENTRY_POINT_GROUP}"
+        )
     return _registry[name](**build(description["settings"]))
 
 
@@ -87,6 +94,38 @@ def registered(kind: type[Kind]) -> list[type[Kind]]:
         for plugin in _registry.values()
         if issubclass(plugin, kind) and not inspect.isabstract(plugin)
     ]
+
+
+def warn_if_not_installed(model: Any) -> None:
+    """Say, before it trains, if another process would not find a plugin of this model."""
+    for name in dict.fromkeys(_names_in(describe(model))):
+        if not _is_installed(_registry[name]):
+            logger.warning(
+                "Warning: the saved model will not load in `ser predict`, or in any program that "
+                "has not imported %s, which defines %s. To mend that, even after training, install "
+                "the module and name it in an entry point of the group %s (see docs/plugins.md).",
+                *(_registry[name].__module__, name, ENTRY_POINT_GROUP),
+            )
+
+
+def _names_in(description: Any) -> Iterator[str]:
+    if isinstance(description, dict):
+        if description.keys() == {"plugin", "settings"}:
+            yield description["plugin"]
+        description = list(description.values())
+    for item in description if isinstance(description, list) else ():
+        yield from _names_in(item)
+
+
+def _is_installed(plugin: type) -> bool:
+    """Whether it is built in, or an entry point's module defines or imports it."""
+    if plugin.__module__.startswith("ser_plugins."):
+        return True
+    _import_installed()
+    modules = (sys.modules[entry.module] for entry in entry_points(group=ENTRY_POINT_GROUP))
+    known = [value for module in modules for value in (module, *vars(module).values())]
+    home = sys.modules.get(plugin.__module__, plugin)
+    return any(value is plugin or value is home for value in known)
 
 
 def _import_installed() -> None:

@@ -56,7 +56,7 @@ def test_the_manuals_package_installs_trains_saves_and_loads(
         patch.setattr(plugins, "_registry", dict(plugins._registry))
         patch.syspath_prepend(site)
         status, _, err = ser(*train[1:])
-    assert status == 0, err
+    assert status == 0 and "will not load" not in err, err
     metrics = json.loads(Path("run/metrics.json").read_text())
     assert (metrics["data"], metrics["licence"]) == ("calls", "for internal use only")
     assert [item["reason"] for item in metrics["left_out"]] == ["not labelled yet"]
@@ -67,3 +67,25 @@ def test_the_manuals_package_installs_trains_saves_and_loads(
     lines = python(*command, tested["path"], cwd=tmp_path, PYTHONPATH=site).splitlines()
     expected = {label: float(tested[f"p_{label}"]) for label in metrics["labels"]}
     assert json.loads(lines[-1])["scores"] == pytest.approx(expected, abs=5e-3)
+
+
+def test_a_run_says_before_it_trains_that_an_uninstalled_plugin_will_not_load(
+    ser, few_clips, tmp_path, monkeypatch
+):
+    (tmp_path / "loose.py").write_text(
+        "from ser_plugins.levels import MfccLevel\nclass Mine(MfccLevel): ..."
+    )
+    (tmp_path / "loose.yaml").write_text(
+        "model: !name:ser_plugins.fusion.FusionNetwork\n"
+        "  conditioner: !new:ser_plugins.audio.conditioning.Conditioner\n"
+        "  levels: {mine: !new:loose.Mine {hidden: 4}}\n"
+        "  fuser: !new:ser_plugins.fusion.Concatenation\n"
+        "opt_class: !name:torch.optim.Adam\n"
+    )
+    monkeypatch.setattr(plugins, "_registry", dict(plugins._registry))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    status, _, err = ser("train", "loose.yaml", "--manifest", few_clips, "--epochs", 1)
+    (warning,) = (line for line in err.splitlines() if "will not load" in line)
+    assert status == 0 and "loose.Mine" in warning
+    assert err.index(warning) < err.index("Fold 1")

@@ -11,12 +11,12 @@ from ser_plugins.corpora.options import OnePath
 from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.outputs import describe_data
 from ser_plugins.options import Options, refuse_unknown, validate
-from ser_plugins.storage import TEXT, atomic, check_writable
+from ser_plugins.storage import check_writable, write_text
 from ser_plugins.studies.design import PAPER, Study, read_study
 from ser_plugins.studies.markdown import tabulate
 from ser_plugins.studies.plots import plot
 from ser_plugins.studies.results import measure
-from ser_plugins.studies.runs import Planner
+from ser_plugins.studies.runs import REDONE, Planner
 from ser_plugins.studies.variants import Template
 from ser_plugins.training.settings import NOT_IDENTITY
 
@@ -68,11 +68,12 @@ def run_study(path: Path, options: Options) -> Iterator[str]:
             *describe_data(dataset, [fold for _, run in plan for fold in run.folds])["notes"],
         ]
         text = tabulate(table, results, caption)
-        with atomic(folder / f"{name}.md") as draft:
-            draft.write_text(text, **TEXT)
+        write_text(folder / f"{name}.md", text)
         plot(table, results, dataset.name, folder / f"{name}.png")
         logger.info("The table and its plot are %s.md and .png", folder / name)
         yield text
+    for run in planner.planned.values():
+        (run.folder.path / REDONE).unlink(missing_ok=True)
 
 
 def _choose_tables(study: Study, options: StudyOptions) -> Sequence[str]:

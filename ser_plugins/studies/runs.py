@@ -16,6 +16,8 @@ from ser_plugins.training.hparams import Hparams
 from ser_plugins.training.members import is_finished, read_results
 from ser_plugins.training.run_folder import RunFolder
 
+REDONE = ".redone"  # marks a run that --overwrite has trained, until the study has finished
+
 logger = logging.getLogger(__name__)
 
 
@@ -33,11 +35,14 @@ class Run:
         if self.tested is None:
             for member in self.members:
                 member.finish()
-            if is_finished(self.folder) and not self.hparams.settings.overwrite:
+            overwrite, redone = self.hparams.settings.overwrite, self.folder.path / REDONE
+            if is_finished(self.folder) and (not overwrite or redone.exists()):
                 logger.info("Already trained: %s", self.folder.path)
             else:
                 logger.info("Training %s", self.folder.path)
                 experiment.run(self.hparams, self.dataset, self.folds, self.folder)
+                if overwrite:
+                    redone.touch()
             results = read_results(self.folder, self.folds)
             self.tested = Predictions.join([result.test for result in results])
         return self.tested

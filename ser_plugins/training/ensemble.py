@@ -20,7 +20,8 @@ from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.inference.model_folder import load_model
 from ser_plugins.model import Recognizer
 from ser_plugins.options import Options
-from ser_plugins.storage import fingerprint, read_json
+from ser_plugins.plugins import warn_if_not_installed
+from ser_plugins.storage import fingerprint
 from ser_plugins.training import experiment
 from ser_plugins.training.hparams import Hparams, find_hparams
 from ser_plugins.training.members import (
@@ -36,7 +37,7 @@ from ser_plugins.training.settings import SINCE_FORMAT_2, RunSettings
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Member:
     run: RunFolder
     identity: dict[str, Any]
@@ -69,6 +70,7 @@ class EnsembleTrainer:
         self.models = [member.model for member in self.members.values()]
         self.rule = hparams.values["rule"]
         self.rules = _usable_rules(hparams.build("rules") or {}, self.rule, self.models)
+        warn_if_not_installed([*self.models, self.rules[self.rule]])
 
     def identity(self) -> dict[str, Any]:
         """A member's folder may come to hold another run, while its name stays."""
@@ -79,7 +81,10 @@ class EnsembleTrainer:
     def results(self) -> dict[str, list[FoldResult]]:
         """Each member's result on each fold. Members that are missing are trained now."""
         for name, member in self.members.items():
-            if member.pending is not None:
+            if member.pending is None:
+                continue
+            member.run = self._own_folder(name)  # with --overwrite, apart from the old ensemble's
+            if not _is_trained(member.run, member.identity):
                 logger.info("Training the member %s in %s", name, member.run.path)
                 experiment.run(member.pending, self.dataset, self.folds, member.run)
         return {name: read_results(member.run, self.folds) for name, member in self.members.items()}
@@ -118,13 +123,20 @@ class EnsembleTrainer:
         if "members" in hparams.values:
             raise SettingsError(f"--members {source}: train that ensemble first, and give its run")
         identity = experiment.identify(hparams, self.folds)
-        own = RunFolder(self.folder.path / "members" / name)
+        own = self._own_folder(name)
         for run in (own, RunFolder(experiment.default_folder(hparams, self.dataset))):
-            if is_finished(run) and identity.items() <= (run.identity() or {}).items():
+            if _is_trained(run, identity):
                 logger.info("The member %s is already trained, in %s", name, run.path)
                 return Member(run, identity, load_model(run.model).recognizer)
         own.check(identity, self.settings.overwrite)
         return Member(own, identity, hparams.call("model", labels=self.dataset.labels), hparams)
+
+    def _own_folder(self, name: str) -> RunFolder:
+        return RunFolder(self.folder.path / "members" / name)
+
+
+def _is_trained(run: RunFolder, identity: Mapping[str, Any]) -> bool:
+    return is_finished(run) and identity.items() <= (run.identity() or {}).items()
 
 
 def _existing(run: RunFolder) -> Member:
@@ -148,7 +160,7 @@ def _names(entries: Sequence[RunFolder | str]) -> Iterator[str]:
     seen: Counter[str] = Counter()
     for entry in entries:
         if isinstance(entry, RunFolder):
-            name = read_json(entry.metrics)["hparams"]
+            name = entry.read_metrics()["hparams"]
         else:
             name = find_hparams(entry).stem
         seen[name] += 1

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ser_plugins.corpora import Clip, Dataset, Fold, load_dataset, make_folds
-from ser_plugins.errors import SettingsError
+from ser_plugins.errors import ModelError, SettingsError
 from ser_plugins.evaluation.metrics import final_score, score, summary
-from ser_plugins.evaluation.outputs import describe_data, write_outputs
+from ser_plugins.evaluation.outputs import REPORT, describe_data, write_outputs
 from ser_plugins.evaluation.predictions import Predictions
-from ser_plugins.inference.location import read_about
+from ser_plugins.inference.location import WEIGHTS, read_about
 from ser_plugins.storage import fingerprint
 from ser_plugins.training.hparams import Hparams
 from ser_plugins.training.inventory import using_cache
@@ -60,42 +60,62 @@ def run(hparams: Hparams, dataset: Dataset, folds: Sequence[Fold], folder: RunFo
     # Bad input has been refused by now, without the seconds that importing torch takes.
     from speechbrain.utils.distributed import run_on_main
 
-    from ser_plugins.inference.model_folder import save_model
     from ser_plugins.training.ranks import join_ranks
     from ser_plugins.training.trainer import NetworkTrainer
 
     join_ranks(settings.device)
     make_trainer = hparams.build("trainer") if "trainer" in hparams.values else NetworkTrainer
-    trainer: Trainer = make_trainer(hparams, dataset, folder)
+    work = RunFolder(folder.path)
+    trainer: Trainer = make_trainer(hparams, dataset, work)
     claim = folder.claim(identity | trainer.identity(), hparams.text, settings)
     with using_cache(), ExitStack() as stack:
-        run_on_main(lambda: stack.enter_context(claim))
-        about: dict[str, Any] = {"hparams": hparams.name, "protocol": settings.protocol}
-        about |= describe_data(dataset, folds)
-        _introduce(dataset, about["notes"])
-        results = []
-        for number in [settings.only_fold] if settings.only_fold else range(1, len(folds) + 1):
-            logger.info("Fold %d of %d", number, len(folds))
-            if (result := run_on_main(folder.read_fold, [number, folds[number - 1]])) is None:
-                result = trainer.run_fold(number, folds[number - 1])
-                run_on_main(folder.write_fold, [number, result])
-            if len(folds) > 1:  # a lone fold's checkpoints hold the model that is to be saved
-                run_on_main(folder.drop_fold_checkpoints, [number])
-            logger.info("  test %s", summary(score(result.test)))
-            results.append(result)
-        if settings.only_fold:
-            logger.info("To merge the folds, repeat the command without --only_fold")
-            return folder
-
-        tested = [result.test for result in results]
-        scores = final_score(Predictions.join(tested))
-        if not run_on_main(folder.model.exists):
-            model = trainer.final_model(folds, results)
-            run_on_main(save_model, [folder.model, model, scores | about])
-        details = [_describe_fold(*pair) for pair in zip(folds, results, strict=True)]
-        metrics = scores | about | trainer.findings(results) | {"folds": details}
-        run_on_main(_finish, [folder, dataset, tested, metrics])
+        work.go_to(run_on_main(lambda: stack.enter_context(claim)))
+        _run_claimed(hparams, dataset, folds, trainer, work)
+        run_on_main(stack.close)  # the other ranks wait until the results are in their place
+    if settings.only_fold:
+        logger.info("To merge the folds, repeat the command without --only_fold")
+    else:
+        logger.info("The report is %s", folder.path / REPORT)
+        logger.info("The model is in %s", folder.model)
     return folder
+
+
+def _run_claimed(
+    hparams: Hparams, dataset: Dataset, folds: Sequence[Fold], trainer: Trainer, folder: RunFolder
+) -> None:
+    from speechbrain.utils.distributed import run_on_main
+
+    from ser_plugins.inference.model_folder import save_model
+
+    settings = hparams.settings
+    about: dict[str, Any] = {"hparams": hparams.name, "protocol": settings.protocol}
+    about |= describe_data(dataset, folds)
+    _introduce(dataset, about["notes"])
+    saved = run_on_main(_has_sound_model, [folder])
+    results = []
+    for number in [settings.only_fold] if settings.only_fold else range(1, len(folds) + 1):
+        logger.info("Fold %d of %d", number, len(folds))
+        result = run_on_main(folder.read_fold, [number, folds[number - 1]])
+        if len(folds) == 1 and not (saved and result):
+            saved, result = False, None  # a lone fold's scores must be those of the saved model
+        if result is None:
+            result = trainer.run_fold(number, folds[number - 1])
+            run_on_main(folder.write_fold, [number, result])
+        if len(folds) > 1:  # a lone fold's checkpoints hold the model that is to be saved
+            run_on_main(folder.drop_fold_checkpoints, [number])
+        logger.info("  test %s", summary(score(result.test)))
+        results.append(result)
+    if settings.only_fold:
+        return
+
+    tested = [result.test for result in results]
+    scores = final_score(Predictions.join(tested))
+    if not saved:
+        model = trainer.final_model(folds, results)
+        run_on_main(save_model, [folder.model, model, scores | about])
+    details = [_describe_fold(*pair) for pair in zip(folds, results, strict=True)]
+    metrics = scores | about | trainer.findings(results) | {"folds": details}
+    run_on_main(_finish, [folder, dataset, tested, metrics])
 
 
 def default_folder(hparams: Hparams, dataset: Dataset) -> Path:
@@ -119,17 +139,30 @@ def _introduce(dataset: Dataset, notes: list[str]) -> None:
         logger.warning("Note: %s", note)
 
 
+def _has_sound_model(folder: RunFolder) -> bool:
+    """A missing model is made again. One that does not load may be someone's work, and stays."""
+    from ser_plugins.inference.model_folder import load_model
+
+    if not folder.has_model():
+        return False
+    try:
+        load_model(folder.model)
+    except ModelError as error:
+        raise ModelError(f"{error}. Delete {folder.model / WEIGHTS} to train it again") from error
+    return True
+
+
 def _finish(
     folder: RunFolder, dataset: Dataset, tested: list[Predictions], metrics: dict[str, Any]
 ) -> None:
     about = read_about(folder.model)
-    name = {"hparams": about["hparams"]}  # a run that is repeated from its own file keeps its name
+    # A run that is repeated from its own file keeps its name.
+    name = {"hparams": about.get("hparams", metrics["hparams"])}
     write_outputs(folder.path, dataset, tested, metrics | name, about)
     folder.drop_checkpoints()
     logger.info("Test result: %s", summary(metrics))
     for note in metrics["notes"]:
         logger.warning("Note: %s", note)
-    logger.info("The model is in %s", folder.model)
 
 
 def _describe_fold(fold: Fold, result: FoldResult) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from ruamel.yaml import YAML, YAMLError
 from ser_plugins.corpora import Clip, DataOptions, Fold
 from ser_plugins.errors import SettingsError
 from ser_plugins.options import validate
-from ser_plugins.storage import read_json
 from ser_plugins.training.hparams import Hparams, built_in_hparams, find_hparams
 from ser_plugins.training.run_folder import FoldResult, RunFolder
 from ser_plugins.training.settings import RunSettings
@@ -36,7 +35,7 @@ def list_members(hparams: Hparams) -> list[RunFolder | str]:
 
 
 def is_finished(run: RunFolder) -> bool:
-    return run.identity() is not None and run.metrics.is_file() and run.model.is_dir()
+    return run.identity() is not None and run.metrics.is_file() and run.has_model()
 
 
 def inherit_settings(hparams: Hparams) -> RunSettings:
@@ -60,7 +59,7 @@ def check_member(
     run: RunFolder, identity: Mapping[str, Any], labels: list[str], folds: Sequence[Fold]
 ) -> None:
     """Refuse a run that was not made on the very folds of the ensemble with this `identity`."""
-    theirs, metrics = run.identity() or {}, read_json(run.metrics)
+    theirs, metrics = run.identity() or {}, run.read_metrics()
     if metrics["labels"] != labels:
         raise SettingsError(
             f"{run.path} has other labels ({', '.join(metrics['labels'])}) "

@@ -1,26 +1,46 @@
 """A run's output folder: whose it is, and which folds it has finished."""
 
 import logging
-import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
-from ser_plugins.corpora import Fold
-from ser_plugins.errors import SettingsError
+from ser_plugins.corpora import Clip, Fold
+from ser_plugins.errors import DataError, SettingsError
 from ser_plugins.evaluation.enrolment import Tally
 from ser_plugins.evaluation.outputs import METRICS, PREDICTIONS, REPORT, RUN_RECORD
 from ser_plugins.evaluation.predictions import Predictions
-from ser_plugins.storage import TEXT, check_writable, is_locked, read_json, write_json
+from ser_plugins.inference.location import DESCRIPTION, WEIGHTS
+from ser_plugins.storage import (
+    TEXT,
+    check_writable,
+    discard,
+    is_locked,
+    read_json,
+    remove_abandoned_drafts,
+    write_json,
+    write_text,
+)
+from ser_plugins.training.replacing import (
+    CHECKPOINT,
+    REPLACEMENT,
+    delete_named,
+    replace_run,
+    was_cut_short,
+)
 from ser_plugins.training.settings import NOT_IDENTITY, RunSettings
 
 FORMAT = 2
 RESULTS = (METRICS, PREDICTIONS, REPORT, "model")
 OUTPUTS = (*RESULTS, "hyperparams.yaml", "log.txt", "folds", "checkpoints")
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,6 +57,9 @@ class FoldResult:
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
+        self.go_to(path)
+
+    def go_to(self, path: Path) -> None:
         self.path = path
         self.model = path / "model"
         self.predictions = path / PREDICTIONS
@@ -44,15 +67,16 @@ class RunFolder:
         self.hyperparams = path / "hyperparams.yaml"
         self.checkpoints = path / "checkpoints"
 
+    def has_model(self) -> bool:
+        return all((self.model / name).is_file() for name in (DESCRIPTION, WEIGHTS))
+
     def identity(self) -> dict[str, Any] | None:
         """Everything that the run's result depends on, if the folder holds a run."""
         if not (self.path / RUN_RECORD).is_file():
             return None
-        try:
+        with _reading(self.path / RUN_RECORD, "give another --output_folder"):
             record = read_json(self.path / RUN_RECORD)
-            version, identity = record["format"], record["identity"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise SettingsError(f"{self.path / RUN_RECORD} is not the record of a run") from error
+            version, identity = int(record["format"]), dict(record["identity"])
         if version > FORMAT:
             raise SettingsError(f"{self.path} was written by a newer ser-plugins: upgrade it")
         # A run from before a setting existed had that setting's default.
@@ -75,53 +99,79 @@ class RunFolder:
     @contextmanager
     def claim(
         self, identity: dict[str, Any], hparams: str, settings: RunSettings
-    ) -> Iterator[None]:
-        """Start or resume a run here, as the only writer of the folder or of `only_fold`."""
+    ) -> Iterator[Path]:
+        """Start or resume a run, as the only writer of the folder or of `only_fold`.
+
+        Yields where to write it: here, or apart from the run that it replaces when it has finished.
+        """
         fold = settings.only_fold
         own = self.path / (f".lock-{fold}" if fold else ".lock")
         with ExitStack() as stack:
             with FileLock(self.path / ".claiming"):  # jobs that start together take turns here
                 held = [path.name for path in self.path.glob(".lock*") if is_locked(path)]
-                self.check(identity, settings.overwrite)
-                # Repeating an interrupted command resumes it, even if it says --overwrite.
-                replace = settings.overwrite and (self.metrics.exists() or self._changed(identity))
-                if held and (replace or not fold or {own.name, ".lock"} & {*held}):
+                if held and (not fold or {own.name, ".lock"} & {*held}):
+                    raise SettingsError(f"another run is writing to {self.path}")
+                run = self._place_for(identity, settings.overwrite)
+                if held and run._changed(identity):
                     raise SettingsError(f"another run is writing to {self.path}")
                 stack.enter_context(FileLock(own))
-                if replace:
-                    self._clear()
                 if not held:
-                    self._sweep()
-                    if not replace:  # a finished run is not asked all that it was made with
-                        identity = (self.identity() or {}) | identity
-                    write_json(self.path / RUN_RECORD, {"format": FORMAT, "identity": identity})
-                    self.hyperparams.write_text(hparams, encoding="utf-8")
-            log = self.path / (f"folds/{fold}.log" if fold else "log.txt")
-            stack.enter_context(_logging_to(log))
-            yield
+                    if run is not self and run.path.exists() and run._changed(identity):
+                        discard(run.path)  # an attempt with other settings
+                    run._start(identity, hparams)
+            with _logging_to(run.path / (f"folds/{fold}.log" if fold else "log.txt")):
+                yield run.path
+            if run is not self and not fold:
+                replace_run(self.path)
 
     def read_fold(self, number: int, fold: Fold) -> FoldResult | None:
         """A finished fold's result. The clips are those of `fold`, which may have moved since."""
         if not self._fold_file(number).exists():
             return None
-        data = read_json(self._fold_file(number))
-        valid = Predictions.from_data(data["valid"], fold.valid)
-        test = Predictions.from_data(data["test"], fold.test)
-        return FoldResult(**data | {"valid": valid, "test": test})
+        with _reading(self._fold_file(number), "delete it and repeat the run, to redo that fold"):
+            data = read_json(self._fold_file(number))
+            valid, test = _table(data["valid"], fold.valid), _table(data["test"], fold.test)
+            return FoldResult(**data | {"valid": valid, "test": test})
+
+    def read_metrics(self) -> dict[str, Any]:
+        """What an ensemble needs of metrics.json."""
+        with _reading(self.metrics, "repeat that run, to write it again"):
+            metrics = read_json(self.metrics)
+            return {name: metrics[name] for name in ("hparams", "data", "clips", "labels", "folds")}
 
     def write_fold(self, number: int, result: FoldResult) -> None:
         tables = {"valid": result.valid.to_data(), "test": result.test.to_data()}
         write_json(self._fold_file(number), vars(result) | tables)
 
     def drop_fold_checkpoints(self, number: int) -> None:
-        for path in self.checkpoints.glob(f"{number}-*.ckpt"):
-            path.unlink()
+        for fit in ("select", "refit"):
+            (self.checkpoints / f"{number}-{fit}.ckpt").unlink(missing_ok=True)
 
     def drop_checkpoints(self) -> None:
-        for path in self.checkpoints.glob("*.ckpt"):
-            path.unlink()
-        with suppress(OSError):
-            self.checkpoints.rmdir()
+        delete_named(self.checkpoints, CHECKPOINT)
+
+    def _place_for(self, identity: dict[str, Any], overwrite: bool) -> "RunFolder":
+        """Repeating an interrupted command resumes it, even if it says --overwrite."""
+        if just_replaced := was_cut_short(self.path):
+            replace_run(self.path)
+        self.check(identity, overwrite)
+        new = RunFolder(self.path / REPLACEMENT)
+        finished = self.metrics.exists() and not just_replaced
+        begun = not new._changed(identity)
+        if overwrite and self.identity() and (finished or begun or self._changed(identity)):
+            logger.info("The run in %s stays until the new one has finished", self.path)
+            return new
+        if new.identity():
+            logger.warning("%s holds an unfinished run, which only --overwrite resumes", new.path)
+        return self
+
+    def _start(self, identity: dict[str, Any], hparams: str) -> None:
+        for folder in (self.path, self.path / "folds", self.checkpoints, self.model):
+            remove_abandoned_drafts(folder)
+        # A finished run is not asked all that it was made with.
+        identity = (self.identity() or {}) | identity
+        write_json(self.path / RUN_RECORD, {"format": FORMAT, "identity": identity})
+        write_text(self.hyperparams, hparams)
 
     def _changed(self, identity: dict[str, Any]) -> list[str]:
         earlier = self.identity() or {}
@@ -130,28 +180,40 @@ class RunFolder:
     def _fold_file(self, number: int) -> Path:
         return self.path / "folds" / f"{number}.json"
 
-    def _sweep(self) -> None:
-        """Remove what a killed writer left half written."""
-        for folder in (self.path, self.path / "folds", self.checkpoints):
-            for leftover in folder.glob(".partial-*"):
-                shutil.rmtree(leftover, ignore_errors=True)
 
-    def _clear(self) -> None:
-        for path in (self.path / name for name in OUTPUTS):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+def _table(data: dict[str, Any], clips: list[Clip]) -> Predictions:
+    table = Predictions.from_data(data, clips)
+    if table.probabilities.shape != (len(table.targets), len(table.labels)):
+        raise ValueError("its probabilities do not match its clips")
+    if not np.allclose(table.probabilities.sum(1), 1, atol=0.01):
+        raise ValueError("its probabilities do not add up to 1")
+    return table
+
+
+@contextmanager
+def _reading(path: Path, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, DataError) as error:
+        raise SettingsError(f"{path} is damaged, or not this run's: {remedy}") from error
+
+
+class _LogFile(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """On a full disk, logging would print a traceback for each line."""
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
 
 
 @contextmanager
 def _logging_to(path: Path) -> Iterator[None]:
     path.parent.mkdir(exist_ok=True)
-    handler = logging.FileHandler(path, **TEXT)
+    handler = _LogFile(path, **TEXT)
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     logging.getLogger("ser_plugins").addHandler(handler)
     try:
         yield
     finally:
         logging.getLogger("ser_plugins").removeHandler(handler)
-        handler.close()
+        with suppress(OSError):
+            handler.close()

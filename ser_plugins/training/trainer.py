@@ -22,6 +22,7 @@ from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.levels import Encoder
 from ser_plugins.levels.weights import weights_digest
 from ser_plugins.model import Network
+from ser_plugins.plugins import warn_if_not_installed
 from ser_plugins.training.brain import EmotionBrain
 from ser_plugins.training.cache import FeatureCache
 from ser_plugins.training.hparams import Hparams
@@ -41,6 +42,7 @@ class NetworkTrainer:
             raise SettingsError(f"--precision {self.settings.precision} needs a CUDA device")
         torch.manual_seed(self.settings.seed)
         self.network: Network = hparams.call("model", labels=dataset.labels).to(self.device)
+        warn_if_not_installed(self.network)
         hparams.call("opt_class", params=self.network.parameters())  # refuses bad settings now
         self.opt_class = hparams.build("opt_class")
         self.tested: Network | None = None
@@ -99,8 +101,6 @@ class NetworkTrainer:
             temperature = statistics.median(temperatures) if temperatures else None
             logger.info("Fitting the final model to all speakers, for %d epochs", epochs)
             return self._fit("final", self.dataset.clips, [], epochs, temperature).network
-        if self.tested is None:  # a resumed run: its checkpoints hold the model
-            self.run_fold(1, folds[0])
         assert self.tested is not None
         return self.tested
 

@@ -97,6 +97,21 @@ def test_finished_runs_are_reused(study, tables, monkeypatch):
     assert study(tables="classes") == tables[1:]
 
 
+def test_an_interrupted_overwrite_goes_on_where_it_stopped(study, tables, monkeypatch):
+    def stop_at_the_second(hparams, dataset, folds, folder):
+        started.append(folder.path.name.split("-")[0])
+        if len(started) == 2:
+            raise KeyboardInterrupt
+
+    started = []
+    monkeypatch.setattr(experiment, "run", stop_at_the_second)
+    with pytest.raises(KeyboardInterrupt):
+        study(overwrite=True)
+    study(overwrite=True)
+    study(overwrite=True, tables="classes")
+    assert started == ["small", "plain", "plain", "small"]
+
+
 def test_changed_options_make_a_new_run_which_resumes_and_is_marked(study, tmp_path, monkeypatch):
     options = {"tables": "classes", "lr": "0.01", "output_folder": str(tmp_path)}
     run_fold, started = NetworkTrainer.run_fold, []

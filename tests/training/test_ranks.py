@@ -38,6 +38,7 @@ def runs(python, hparams, steady, few_clips, tiny_encoder, tmp_path_factory):
         )
         for name, (source, own) in plans.items()
     ]
+    listed.append((listed[-1][0], listed[-1][1] | {"seed": "1", "overwrite": "true"}))
     script = Path(__file__).with_name("on_ranks.py")
     arguments = [*TORCHRUN.split(), *LOOPBACK.split(), script, json.dumps(listed)]
     python(*arguments, GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS=1)
@@ -60,6 +61,11 @@ def test_it_trains_and_one_rank_writes(runs, name):
     assert fold["history"][-1]["train_loss"] > 0
     paths, _ = table(runs / name / "rank-0")
     assert len(paths) == len(set(paths)) == 2
+
+
+def test_ranks_replace_a_run(runs):
+    assert json.loads((runs / "normed/rank-0/run.json").read_text())["identity"]["seed"] == 1
+    assert not (runs / "normed/rank-0/.replacement").exists()
 
 
 def test_two_ranks_give_the_result_of_one(runs, train, steady, few_clips):
