@@ -49,12 +49,12 @@ def check_output_file(option: str, path: Path, suffixes: tuple[str, ...]) -> Non
 
 
 @contextmanager
-def atomic(destination: Path, sweep: bool = True) -> Iterator[Path]:
+def atomic(destination: Path, sweep: bool = True, last: str = "") -> Iterator[Path]:
     """Yield a path at which to write a file or a folder, which then becomes `destination`.
 
     A writer that is killed never leaves a partial file under the final name, and the next one
     removes its draft. That lists the folder: turn `sweep` off to write thousands of files to one.
-    A folder that exists keeps the files that the draft does not replace.
+    A folder that exists keeps the files that the draft does not replace; `last` arrives last.
     """
     merge = destination.is_dir()
     beside = destination if merge else destination.parent
@@ -64,7 +64,8 @@ def atomic(destination: Path, sweep: bool = True) -> Iterator[Path]:
         with scratch_folder(beside) as scratch:
             draft = scratch / ("draft" if merge else destination.name)
             yield draft
-            for part in files_under(draft) if merge and draft.is_dir() else [draft]:
+            parts = files_under(draft) if merge and draft.is_dir() else [draft]
+            for part in sorted(parts, key=lambda part: part.name == last):
                 move(part, destination / part.relative_to(draft))
     except OSError as error:
         if error.errno in NO_ROOM:  # a failed write does not say where

@@ -45,6 +45,14 @@ def test_a_folder_keeps_its_other_files_and_changes_only_once_the_draft_is_whole
     assert contents() == {"ours": "new", "notes": "old"}
 
 
+def test_the_file_that_marks_the_end_arrives_last(tmp_path):
+    (tmp_path / "predictions").mkdir()  # which no file can replace
+    with pytest.raises(OSError), atomic(tmp_path, last="metrics") as draft:
+        write_text(draft / "metrics", "new")
+        write_text(draft / "predictions", "new")
+    assert not (tmp_path / "metrics").exists()
+
+
 def test_a_file_that_is_open_for_a_moment_on_windows_is_replaced(tmp_path, monkeypatch):
     def refuse_once(*_):
         monkeypatch.undo()
