@@ -12,6 +12,7 @@ from ser_plugins.evaluation.metrics import final_score, score, summary
 from ser_plugins.evaluation.outputs import REPORT, describe_data, write_outputs
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.inference.location import WEIGHTS, read_about
+from ser_plugins.inference.training_clips import save_training_clips
 from ser_plugins.storage import fingerprint
 from ser_plugins.training.hparams import Hparams
 from ser_plugins.training.inventory import using_cache
@@ -113,6 +114,7 @@ def _run_claimed(
     if not saved:
         model = trainer.final_model(folds, results)
         run_on_main(save_model, [folder.model, model, scores | about])
+        run_on_main(save_training_clips, [folder.model, dataset, folds])
     details = [_describe_fold(*pair) for pair in zip(folds, results, strict=True)]
     metrics = scores | about | trainer.findings(results) | {"folds": details}
     run_on_main(_finish, [folder, dataset, tested, metrics])

@@ -17,6 +17,7 @@ from ser_plugins.evaluation.enrolment import Tally
 from ser_plugins.evaluation.outputs import METRICS, PREDICTIONS, REPORT, RUN_RECORD
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.inference.location import DESCRIPTION, WEIGHTS
+from ser_plugins.inference.training_clips import TRAINING_CLIPS
 from ser_plugins.storage import (
     TEXT,
     check_writable,
@@ -37,7 +38,7 @@ from ser_plugins.training.replacing import (
 from ser_plugins.training.settings import NOT_IDENTITY, RunSettings
 
 FORMAT = 2
-RESULTS = (METRICS, PREDICTIONS, REPORT, "model")
+RESULTS = (METRICS, PREDICTIONS, REPORT, TRAINING_CLIPS, "model")
 OUTPUTS = (*RESULTS, "hyperparams.yaml", "log.txt", "folds", "checkpoints")
 
 logger = logging.getLogger(__name__)

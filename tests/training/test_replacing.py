@@ -65,6 +65,7 @@ def test_the_old_run_stays_until_the_new_one_is_whole(again, folds_run, tmp_path
     assert now.keys() == {*fresh, "folds/2.log"}
     for name in ("metrics.json", "predictions.csv", "model/model.safetensors"):
         assert now[name] == fresh[name] != old[name]
+    assert now["training_clips.npz"] != old["training_clips.npz"]
     assert warnings == [run.model / "model.onnx"]
     assert not (run.path / ".replacement").exists()
 
