@@ -111,9 +111,10 @@ def _check_times(table: Table, positions: Mapping[str, int]) -> None:
                 f"{table.name}: has a start but no end: give --columns end=NAME, {whole_files}"
             )
         return
-    if "end" in positions:
+    if "end" in positions or "duration" in positions:
         raise DataError(
-            f"{table.name}: has an end but no start: give --columns start=NAME, {whole_files}"
+            f"{table.name}: has an end or a duration but no start: "
+            f"give --columns start=NAME, {whole_files}"
         )
     others = {
         n: _values(table, p) for p, n in enumerate(table.header) if p not in positions.values()

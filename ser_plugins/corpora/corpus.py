@@ -9,8 +9,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from ser_plugins.audio import find_audio, read_audio
+from ser_plugins.audio import find_audio, stream_audio
 from ser_plugins.audio.files import SUFFIXES
+from ser_plugins.audio.samples import join
 from ser_plugins.corpora.download import Archive, download
 from ser_plugins.corpora.records import SECOND_COPY, Entry, Fault, LeftOut
 from ser_plugins.errors import AudioError, DataError
@@ -89,9 +90,7 @@ def _second_file(path: Path, first: Path) -> LeftOut | Fault:
     if path.suffix.lower() != first.suffix.lower():
         return LeftOut(path, f"its take is read from a {first.suffix.lower()} file")
     try:
-        if filecmp.cmp(path, first, shallow=False) or np.array_equal(
-            *map(read_audio, (path, first))
-        ):
+        if filecmp.cmp(path, first, shallow=False) or np.array_equal(_heard(path), _heard(first)):
             return LeftOut(path, SECOND_COPY)
     except (AudioError, OSError):
         return LeftOut(path, "another file of its take is read")
@@ -100,6 +99,10 @@ def _second_file(path: Path, first: Path) -> LeftOut | Fault:
         f"is named like a file in {first.parent}, but their sound differs: "
         "give a --data_folder that holds only one of them",
     )
+
+
+def _heard(path: Path) -> np.ndarray:
+    return join(stream_audio(path))  # The check reports any damage, so this gives no warning.
 
 
 def _best_copy_first(path: Path) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from statistics import median
 from typing import TYPE_CHECKING
 
 from ser_plugins.audio import sample_rate_of
-from ser_plugins.corpora.loading import survey
+from ser_plugins.corpora.loading import nothing_found, survey
 from ser_plugins.corpora.options import DataOptions
 from ser_plugins.corpora.records import Clip, Dataset, Fault
 
@@ -101,7 +101,8 @@ def _findings(inspection: Inspection) -> Iterator[tuple[str, Sequence[object]]]:
     yield _examples("Clipped", map(_place, inspection.clipped))
     damaged = [f"{_place(c)}: {c.warning}" for c in inspection.dataset.clips if c.warning]
     yield f"Damaged, and used as far as it decodes: {len(damaged):,}", damaged
-    yield f"Unreadable: {len(inspection.faults):,}", inspection.faults
+    summary = nothing_found(inspection.dataset.clips, inspection.faults)
+    yield f"Unreadable: {len(inspection.faults):,}", [summary] if summary else inspection.faults
 
 
 def _examples(heading: str, lines: Iterable[str]) -> tuple[str, list[str]]:

@@ -18,7 +18,7 @@ from ser_plugins.corpora.labels import (
 )
 from ser_plugins.corpora.notes import clip_notes, corpus_notes
 from ser_plugins.corpora.options import DataOptions
-from ser_plugins.corpora.records import Clip, Dataset, Entry, LeftOut
+from ser_plugins.corpora.records import Clip, Dataset, Entry, Fault, LeftOut
 from ser_plugins.corpora.sources import Source, find_sources
 from ser_plugins.corpora.stray_tables import refuse_folders_as_labels
 from ser_plugins.errors import DataError
@@ -104,13 +104,20 @@ def _entries(source: Source, corpora: list[Corpus]) -> Iterator[Entry]:
             yield entry
 
 
+def nothing_found(clips: list[Clip], faults: list[Fault]) -> str | None:
+    """One line in place of a list, where every path is wrong."""
+    if clips or not faults or any(fault.reason != "no such file" for fault in faults):
+        return None
+    return (
+        f"{faults[0]}, nor is any other found: paths start from the manifest's folder, "
+        "or from --data_folder when it is given"
+    )
+
+
 def _list_faults(findings: Findings) -> str:
     faults = findings.faults
-    if not findings.clips and all(fault.reason == "no such file" for fault in faults):
-        return (
-            f"{faults[0]}, nor is any other found: paths start from the manifest's folder, "
-            "or from --data_folder when it is given"
-        )
+    if summary := nothing_found(findings.clips, faults):
+        return summary
     advice = "or go on with --skip_bad_files"
     if any("has no channel" in fault.reason for fault in faults):
         advice = f"ignore the channel column with --columns channel={NO_COLUMN}, {advice}"

@@ -57,9 +57,11 @@ class Manifest(Corpus):
     def read(self, folder: Path) -> list[Entry]:
         tables, unread = read_tables(self.file, required_columns(self.columns))
         sheets_are_splits = len(tables) > 1 and all(_split(t.sheet or "") for t in tables)
+        readers = [_RowReader(table, self.columns, sheets_are_splits) for table in tables]
+        counts_from_0 = any(reader.counts_from_0 for reader in readers)
         entries, self._remarks = list[Entry](), []
-        for table in tables:
-            reader = _RowReader(table, self.columns, sheets_are_splits)
+        for table, reader in zip(tables, readers, strict=True):
+            reader.counts_from_0 = counts_from_0  # Every sheet counts its channels alike.
             self._remarks.append(f"{table.name}: {' '.join(reader.remarks())}")
             entries += [reader.entry(row, folder, self.file) for row in table.rows]
         self._remarks += unread

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, field_validator
 
-from ser_plugins.corpora.columns import COLUMNS
+from ser_plugins.corpora.columns import COLUMNS, NO_COLUMN
 from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.plugins import describe
 
@@ -103,4 +103,6 @@ class DataOptions(BaseModel):
     def _known_columns(cls, columns: dict[str, str]) -> dict[str, str]:
         if unknown := sorted(columns.keys() - COLUMNS.keys()):
             raise ValueError(f"{unknown[0]!r} is not one of {', '.join(COLUMNS)}")
+        if NO_COLUMN in (columns.get("path"), columns.get("label")):
+            raise ValueError("a manifest needs its path and its label")
         return columns

@@ -78,6 +78,13 @@ def test_a_named_column_keeps_its_unit(read):
     assert "in_frame '40' is not a time" in fault.reason
 
 
+def test_a_named_column_is_used_or_refused(read):
+    with pytest.raises(DataError, match="no start"):
+        read("path,label,len", "a.wav,sad,1", duration="len")
+    with pytest.raises(ValueError, match="needs its path and its label"):
+        DataOptions(columns="label=none")
+
+
 def test_an_open_end_is_the_recordings_but_a_duration_of_zero_is_not(read):
     assert read("file,emotion,start,end", "a.wav,sad,0 days 00:00:01,NaT")[0].end is None
     assert read("path,label,start,duration", "a.wav,sad,0.1,0")[0].reason == "the duration is 0"
@@ -235,6 +242,11 @@ def test_channels(read, values, channels):
     assert [clip.channel for clip in read("path,label,channel", *rows)] == channels
 
 
+def test_every_sheet_counts_channels_alike(tmp_path):
+    sheets = {f"day{n}": [["path", "label", "channel"], ["a.wav", "sad", n]] for n in (0, 1)}
+    assert [c.channel for c in workbook(tmp_path / "a.xlsx", **sheets).read(tmp_path)] == [1, 2]
+
+
 def test_channels_that_are_not_understood_are_not_mixed(read, listed):
     lines = ["path,label,channel", "a.wav,sad,agent", "a.wav,calm,caller"]
     assert "the channel 'agent' is not a number" in read(*lines)[0].reason
@@ -302,3 +314,13 @@ def test_a_folder_whose_labels_are_in_a_table_is_pointed_to_it(tmp_path):
     (tmp_path / "samples").rename(tmp_path / "sad")
     (remark,) = inspect_dataset(DataOptions(data_folder=tmp_path)).remarks
     assert "data.tsv: Not read" in remark
+
+
+def test_damaged_clips_are_counted_and_listed(listed):
+    manifest = listed("label", "sad", "calm")
+    cut = write(manifest.parent / "1.wav", voice(2))
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size * 3 // 4])
+    inspection = inspect_dataset(DataOptions(manifest=manifest))
+    assert noted(inspection.dataset, "damaged in 1 of 2 clips")
+    print_inspection(inspection, Console(file=(page := io.StringIO())))
+    assert f"1.wav: {inspection.dataset.clips[1].warning}" in page.getvalue()
