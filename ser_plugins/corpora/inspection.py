@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ser_plugins.audio import sample_rate_of
 from ser_plugins.corpora.loading import nothing_found, survey
 from ser_plugins.corpora.options import DataOptions
+from ser_plugins.corpora.overlap import SharedAudio
 from ser_plugins.corpora.records import Clip, Dataset, Fault
 
 if TYPE_CHECKING:
@@ -32,14 +33,11 @@ class Inspection:
 def inspect_dataset(options: DataOptions) -> Inspection:
     """Run the check that training runs, and report bad files instead of raising."""
     dataset, findings, remarks = survey(options)
-    by_audio = defaultdict(list)
-    for clip in dataset.clips:
-        by_audio[clip.digest].append(clip)
     return Inspection(
         dataset=dataset,
         faults=findings.faults,
         sample_rates=Counter(map(sample_rate_of, {clip.path for clip in dataset.clips})),
-        duplicates=[clips for clips in by_audio.values() if len(clips) > 1],
+        duplicates=list(SharedAudio(dataset.clips).copies()),
         speechless=[clip for clip in dataset.clips if clip.digest in findings.speechless],
         clipped=[clip for clip in dataset.clips if clip.digest in findings.clipped],
         remarks=remarks,
