@@ -4,7 +4,17 @@ import math
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
+
+from ser_plugins.audio import read_audio
+from ser_plugins.corpora import make_folds
+from ser_plugins.inference.training_clips import (
+    TRAINING_CLIPS,
+    count_trained_on,
+    save_training_clips,
+)
+from tests.audio.sounds import RATE, encode, write
 
 
 @pytest.fixture
@@ -25,6 +35,60 @@ def test_the_test_speakers_get_the_runs_own_scores(evaluate, run, demo, write_ma
     for name in ("ua", "wa", "macro_f1", "log_loss"):
         assert metrics[name] == pytest.approx(trained[name], abs=1e-3)
     assert "The model was trained on synthetic audio." in metrics["notes"]
+    assert (metrics["trained_on"], metrics["speaker_independent"]) == (0, None)
+
+
+def test_copies_of_training_clips_are_counted(ser, run, demo, write_manifest, tmp_path):
+    (fold,) = make_folds(demo)
+    renamed = shutil.copy(fold.train[0].path, tmp_path / "renamed.wav")
+    coded = [
+        encode(tmp_path / f"{number}.mp3", "libmp3lame", read_audio(clip.path), RATE)
+        for number, clip in enumerate((fold.train[1], fold.valid[0], fold.test[0]))
+    ]
+    manifest = write_manifest(replace(fold.test[0], path=path) for path in (renamed, *coded))
+    log = ser("evaluate", "--model", run.path, "--manifest", manifest, "--output_folder", tmp_path)[
+        2
+    ]
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert (metrics["trained_on"], metrics["speaker_independent"]) == (3, False)
+    for text in (log, (tmp_path / "report.html").read_text("utf-8")):
+        assert "trained on 3 of these 4 clips" in text
+
+
+def test_a_model_that_is_passed_on_says_nothing_of_its_clips(evaluate, run, few_clips, tmp_path):
+    metrics = evaluate(few_clips, model=shutil.copytree(run.model, tmp_path / "model"))
+    assert metrics["trained_on"] is None
+    assert metrics["notes"][0].startswith("It is unknown whether the model was trained on")
+
+
+def test_only_a_models_own_sound_record_is_used(run, classifier, demo, tmp_path):
+    model, about = shutil.copytree(run.model, tmp_path / "model"), classifier.about
+    save_training_clips(model, demo, make_folds(demo, "kfold"))
+    assert count_trained_on(model / "export.onnx", about, demo.clips) == len(demo.clips)
+    assert count_trained_on(model, about | {"log_loss": 0.1}, demo.clips) is None
+    (record := tmp_path / TRAINING_CLIPS).write_bytes(record.read_bytes()[:5000])
+    assert count_trained_on(model, about, demo.clips) is None
+
+
+def test_each_channel_is_scored_alone_and_reads_back(evaluate, classifier, demo, tmp_path):
+    sides = [read_audio(clip.path)[:RATE] for clip in (demo.clips[0], demo.clips[-1])]
+    write(tmp_path / "call.wav", np.stack(sides, axis=1))
+    (manifest := tmp_path / "a.csv").write_text(
+        "path,label,channel\ncall.wav,sad,1\ncall.wav,sad,2"
+    )
+    expected = -np.mean([np.log(classifier.predict(side, RATE).scores["sad"]) for side in sides])
+    assert evaluate(manifest)["log_loss"] == pytest.approx(expected, abs=1e-3)
+    again = shutil.copy(tmp_path / "scores/predictions.csv", tmp_path)
+    assert evaluate(again, "--overwrite")["log_loss"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_damaged_clip_is_scored_and_listed(evaluate, demo, write_manifest, tmp_path):
+    (cut := tmp_path / "cut.wav").write_bytes(demo.clips[0].path.read_bytes()[:-6000])
+    metrics = evaluate(write_manifest([replace(demo.clips[0], path=cut), demo.clips[1]]))
+    (damaged,) = metrics["damaged"]
+    assert (metrics["clips"], damaged["path"]) == (2, str(cut))
+    rows = csv.DictReader((tmp_path / "scores/predictions.csv").read_text().splitlines())
+    assert {row["warning"] for row in rows} == {"", damaged["warning"]}
 
 
 def test_labels_match_by_name_and_the_rest_are_named(evaluate, demo, write_manifest, tmp_path):
