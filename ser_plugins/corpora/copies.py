@@ -39,7 +39,7 @@ def _matches(fingerprints: Sequence[Fingerprint]) -> Iterator[tuple[int, int, in
     searched = asking = np.arange(len(points))
     # Many close copies are each other's only neighbours: one of them asks again, without the rest.
     while len(asking):
-        repeats = []
+        repeats: list[int] = []
         for key, near in _near_pairs(points, asking, searched):
             one, other, lag = owners[key], owners[near], times[key] - times[near]
             if not copies.connected(one, other):

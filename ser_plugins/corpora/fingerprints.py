@@ -23,8 +23,8 @@ _CHANCE_FRAMES = 200  # Two takes of n loud frames stay below 1 - n / this, shor
 
 # Random projections keep distances in few numbers. RandomState is the same in every NumPy.
 _chance = np.random.RandomState(0)
-_TO_FRAME = _chance.choice(np.float32([-1, 1]), (_BINS, FRAME_SIZE))
-_TO_KEY = _chance.choice(np.float32([-1, 1]), (_KEY_BINS * len(_KEY_MOMENTS), KEY_SIZE))
+_TO_FRAME = _chance.choice([-1, 1], (_BINS, FRAME_SIZE)).astype("f4")
+_TO_KEY = _chance.choice([-1, 1], (_KEY_BINS * len(_KEY_MOMENTS), KEY_SIZE)).astype("f4")
 
 
 class Fingerprint(NamedTuple):

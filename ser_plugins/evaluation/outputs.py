@@ -43,7 +43,7 @@ def write_outputs(
     metrics: dict[str, Any],
     model: dict[str, Any],
 ) -> None:
-    """`model` is the saved model's `about`. Earlier files stay until all three are written."""
+    """`model` is the saved model's `about`. metrics.json comes last: it marks the end."""
     left_out = [{"path": str(item.path), "reason": item.reason} for item in dataset.left_out]
     for reason, count in Counter(item.reason for item in dataset.left_out).most_common(REASONS):
         logger.warning("Left out, %s: %d (%s lists them)", reason, count, METRICS)
@@ -52,7 +52,7 @@ def write_outputs(
         logger.warning("Damaged, and used in part: %d (%s lists them)", len(damaged), METRICS)
     page = render_report(Predictions.join(folds), metrics, dataset.left_out, model)
     files = {"left_out": left_out, "damaged": damaged}
-    with atomic(folder) as draft:
+    with atomic(folder, last=METRICS) as draft:
         _write_predictions(draft / PREDICTIONS, folds)
         write_text(draft / REPORT, page)
         write_json(draft / METRICS, {"format": FORMAT, **metrics, **files})
