@@ -15,6 +15,7 @@ _WINDOW = np.hanning(_FRAME).astype(np.float32)
 _LOWEST, _BINS, _KEY_BINS = 20, 128, 64  # From 310 to 2,300 Hz, or to 1,300: a telephone has both.
 _ENVELOPE_BINS = 13  # 200 Hz. The mean over them is the spectral envelope.
 _PEAK_SPACING = 10  # Frames, about a syllable.
+_NEARBY = 62  # Frames, 1 s.
 _KEY_MOMENTS, _KEY_REACH = np.arange(-18, 19, 6), 25  # Frames from a peak.
 _FEWEST_FRAMES = 21  # A third of a second.
 _LEAST_SHARE = 1 / 3
@@ -44,7 +45,7 @@ def take_fingerprint(samples: np.ndarray) -> Fingerprint:
     frames = sliding_window_view(np.pad(sound / np.abs(sound).max(), _FRAME // 2), _FRAME)[::_HOP]
     power = np.abs(rfft(frames * _WINDOW, overwrite_x=True)[:, _LOWEST : _LOWEST + _BINS]) ** 2
     smooth = gaussian_filter1d(power, 0.6, axis=0, mode="constant")  # A copy's frames lie between.
-    level = (smooth + 3e-3 * smooth.mean(1).max()) ** 0.3
+    level = (smooth + 3e-3 * _loudest_nearby(smooth.mean(1))[:, None]) ** 0.3
     harmonics = (level - _envelope(level)) @ _TO_FRAME
     change = harmonics - gaussian_filter1d(harmonics, 3, axis=0, mode="constant")
     change *= 127 / (np.abs(change).max() or 1)
@@ -88,7 +89,8 @@ def _keys(power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     loudness = gaussian_filter1d(np.sqrt(power.sum(1)), 2, mode="constant")
     before, after = np.pad(loudness, 1)[:-2], np.pad(loudness, 1)[2:]
     is_highest = loudness == maximum_filter1d(loudness, 2 * _PEAK_SPACING + 1)
-    peaks = np.flatnonzero(is_highest & (loudness > before) & (loudness > 0.1 * loudness.max()))
+    is_loud = loudness > np.maximum(0.1 * _loudest_nearby(loudness), 0.01 * loudness.max())
+    peaks = np.flatnonzero(is_highest & is_loud & (loudness > before))
     rise, fall = (loudness - before)[peaks], (loudness - after)[peaks]
     between_frames = (rise - fall) / (rise + fall) / 2
 
@@ -102,6 +104,13 @@ def _keys(power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     level -= level.mean(2, keepdims=True)
     keys = level.reshape(len(peaks), len(_TO_KEY)) @ _TO_KEY
     return peaks, (keys / np.linalg.norm(keys, axis=1, keepdims=True)).astype(np.float16)
+
+
+def _loudest_nearby(levels: np.ndarray) -> np.ndarray:
+    """Not the whole clip's loudest: a quiet stretch must look the same alone and in its file."""
+    from scipy.ndimage import maximum_filter1d
+
+    return maximum_filter1d(levels, 2 * _NEARBY + 1)
 
 
 def _envelope(level: np.ndarray) -> np.ndarray:

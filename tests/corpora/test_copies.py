@@ -135,6 +135,13 @@ def test_comparisons_grow_with_the_clips_and_not_with_their_pairs(monkeypatch):
     assert 500 <= len(compared) <= 4000
 
 
+def test_a_quiet_stretch_is_found_in_a_loud_recording_at_its_time(demo):
+    loud, quiet = read_audio(demo.clips[0].path), read_audio(demo.clips[5].path) / 25
+    whole = np.concatenate([loud, np.zeros(3 * RATE - len(loud), "f4"), quiet])
+    (sound, start), (same, later) = copies.align_copies([*map(take_fingerprint, (whole, quiet))])
+    assert (same, later - start) == (sound, pytest.approx(3, abs=0.04))
+
+
 def test_a_shared_opening_does_not_make_copies(demo):
     opening, *rest = (read_audio(clip.path) for clip in demo.clips[:9])
     prints = [take_fingerprint(np.concatenate([opening, take])) for take in rest]
