@@ -55,7 +55,7 @@ def _fetch(archive: Archive, path: Path) -> str:
 def _cause(error: OSError) -> str:
     from requests import HTTPError, RequestException
 
-    if isinstance(error, HTTPError):
+    if isinstance(error, HTTPError) and error.response is not None:
         return f"HTTP {error.response.status_code} {error.response.reason}"
     if isinstance(error, RequestException):
         return f"the connection failed: {type(error).__name__}"
