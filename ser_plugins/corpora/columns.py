@@ -1,11 +1,12 @@
 """Which of a manifest's columns mean what."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import product
 
 from ser_plugins.corpora import times
 from ser_plugins.corpora.sheets import Columns, Table, find_column, missing_column
-from ser_plugins.corpora.vocabulary import channel_of, is_missing, plain
+from ser_plugins.corpora.vocabulary import channel_of, is_missing, is_mix, plain, split_in_table
 from ser_plugins.errors import DataError
 
 # Each column's own name, its usual names, and rarer ones, which count only without the others.
@@ -23,7 +24,7 @@ COLUMNS: Columns = {
     "speaker": (
         "speaker",
         "speaker(id|name)|(spk|actor|subject|participant)(id)?|clientid",
-        "(speaker|spkr?|actor|subject|participant|talker)s?(id|name|no|nr|number|code)?",
+        "(speaker|spkr?|actor|subject|participant|talker)(id|name|no|nr|number|code)?",
     ),
     "gender": ("gender", "sex", "speaker(gender|sex)"),
     "start": ("start", "start(time|s|sec)|begin|onset|offset", times.START),
@@ -34,6 +35,7 @@ COLUMNS: Columns = {
 }
 NO_COLUMN = "none"  # As in `--columns channel=none`.
 _TIMES = ("start", "end", "duration")
+_VAGUE_TIMES = ("from", "to", "tos", "until", "finish")
 
 
 def required_columns(given: Mapping[str, str]) -> Columns:
@@ -50,10 +52,8 @@ def choose_columns(table: Table, given: Mapping[str, str]) -> dict[str, int]:
         for column, names in required.items()
         if column in given
     }
-    free = [
-        "" if position in chosen.values() or _means_something_else(table, position) else name
-        for position, name in enumerate(table.header)
-    ]
+    taken = {*chosen.values(), *_misleading_names(table)}
+    free = ["" if position in taken else name for position, name in enumerate(table.header)]
     whole_files = NO_COLUMN in (given.get("start"), given.get("end"))
     names = dict(COLUMNS)
     if any(plain(name).startswith("onset") for name in free):  # Then an offset is the end.
@@ -86,21 +86,25 @@ def describe_columns(table: Table, positions: Mapping[str, int]) -> str:
     ignored = [
         repr(name) if name else f"column {position + 1}, which has no name"
         for position, name in enumerate(table.header)
-        if position not in positions.values() and (name or _values(table, position))
+        if position not in positions.values() and (name or any(table.column(position)))
     ]
     return f"Columns used: {', '.join(used)}. Ignored: {', '.join(ignored) or 'none'}."
 
 
-def _values(table: Table, position: int) -> list[str]:
-    return [row.cells[position] for row in table.rows if not is_missing(row.cells[position])]
-
-
-def _means_something_else(table: Table, position: int) -> bool:
-    """A call's `from` and `to` may be its parties."""
-    name = table.header[position]
-    return plain(name) in ("from", "to", "tos") and not any(
-        times.fits_a_recording(value, name) for value in _values(table, position)
+def _misleading_names(table: Table) -> Iterator[int]:
+    """Columns whose values belie their names: a call's `from` and `to` may be its parties."""
+    starts, ends = (
+        [at for at, name in enumerate(table.header) if re.fullmatch(names, plain(name))]
+        for names in (times.START, times.END)
     )
+    for position, name in enumerate(map(plain, table.header)):
+        if name in _VAGUE_TIMES:
+            pairs = (map(table.column, pair) for pair in product(starts, ends) if position in pair)
+            if not any(times.are_start_and_end(*pair) for pair in pairs):
+                yield position
+        is_rare_split = re.fullmatch(COLUMNS["split"][-1], name)
+        if is_rare_split and not any(map(split_in_table, table.column(position))):
+            yield position
 
 
 def _check_times(table: Table, positions: Mapping[str, int]) -> None:
@@ -116,22 +120,18 @@ def _check_times(table: Table, positions: Mapping[str, int]) -> None:
             f"{table.name}: has an end or a duration but no start: "
             f"give --columns start=NAME, {whole_files}"
         )
-    others = {
-        n: _values(table, p) for p, n in enumerate(table.header) if p not in positions.values()
-    }
-    clocks = [n for n, values in others.items() if values and re.match(r"\d+:\d\d", values[0])]
-    for name, values in others.items():
-        if times.may_place_a_stretch(name, values) or (name in clocks and len(clocks) > 1):
-            raise DataError(
-                f"{table.name}: the column {name!r} looks like a time, but is not understood: "
-                f"give --columns start=NAME,end=NAME for times in seconds, {whole_files}"
-            )
+    unused = {n: table.column(p) for p, n in enumerate(table.header) if p not in positions.values()}
+    if name := times.find_unread_time(unused, table.column(positions["path"])):
+        raise DataError(
+            f"{table.name}: the column {name!r} looks like a time, but is not understood: "
+            f"give --columns start=NAME,end=NAME for times in seconds, {whole_files}"
+        )
 
 
 def _is_no_audio_channel(table: Table, positions: Mapping[str, int]) -> bool:
     """`phone` and `web` describe a whole file. Two values for one file are its two sides."""
-    path, channel = positions["path"], positions["channel"]
-    pairs = {(row.cells[path], row.cells[channel]) for row in table.rows}
-    pairs = {pair for pair in pairs if not is_missing(pair[1])}
-    understood = any(channel_of(value) is not None for _, value in pairs)
-    return not understood and len(pairs) == len(dict(pairs))
+    rows = zip(table.column(positions["path"]), table.column(positions["channel"]), strict=True)
+    pairs = {(path, value) for path, value in rows if not is_missing(value)}
+    understood = sum(channel_of(value) is not None for _, value in pairs)
+    words = sum(not is_mix(value) for _, value in pairs) - understood
+    return (words > understood or not understood) and len(pairs) == len(dict(pairs))

@@ -121,6 +121,8 @@ def _list_faults(findings: Findings) -> str:
     advice = "or go on with --skip_bad_files"
     if any("has no channel" in fault.reason for fault in faults):
         advice = f"ignore the channel column with --columns channel={NO_COLUMN}, {advice}"
+    if any(re.search("before the start|stretch cannot", fault.reason) for fault in faults):
+        advice = f"use whole files with --columns start={NO_COLUMN}, {advice}"
     if len(faults) == 1:
         return f"{faults[0]} (put it right, {advice})"
     heading = f"{len(faults):,} files or rows cannot be read. Put them right, {advice}:"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ser_plugins.audio import sample_rate_of
 from ser_plugins.audio.files import SUFFIXES
+from ser_plugins.corpora.check import MAX_CLIP_SECONDS
 from ser_plugins.corpora.columns import (
     NO_COLUMN,
     choose_columns,
@@ -24,17 +25,18 @@ from ser_plugins.corpora.vocabulary import (
     gender_of,
     is_empty,
     is_missing,
+    is_mix,
     label_key,
     number_of,
     plain,
-    split_of,
+    split_in_table,
+    splits_named,
 )
 from ser_plugins.errors import AudioError, DataError
 
 _DATA_ROOT = re.compile(r"^(\{data_(root|folder)\}|\$data_(root|folder))/")  # SpeechBrain's.
 _NESTED = re.compile(r"""[\[{]\s*[{"']""")  # JSON, or Python's way to print a list.
 _NO_SPEAKER = ("unknown", "unk", "none", "unidentified", "unknownspeaker")
-_ALL_CHANNELS = ("mix", "mixed", "both", "all", "mono", "stereo")
 _SHORTEST_STRETCH = 0.02  # Seconds. Anything shorter comes of a wrong unit or separator.
 _MOST_NUMBERED_CLASSES = 10  # Where some are fractions.
 
@@ -56,8 +58,8 @@ class Manifest(Corpus):
 
     def read(self, folder: Path) -> list[Entry]:
         tables, unread = read_tables(self.file, required_columns(self.columns))
-        sheets_are_splits = len(tables) > 1 and all(_split(t.sheet or "") for t in tables)
-        readers = [_RowReader(table, self.columns, sheets_are_splits) for table in tables]
+        splits = splits_named([table.sheet or "" for table in tables])
+        readers = [_RowReader(t, self.columns, s) for t, s in zip(tables, splits, strict=True)]
         counts_from_0 = any(reader.counts_from_0 for reader in readers)
         entries, self._remarks = list[Entry](), []
         for table, reader in zip(tables, readers, strict=True):
@@ -98,13 +100,16 @@ class Manifest(Corpus):
 class _RowReader:
     """Turns a table's rows into clips. What a value means may depend on the rest of its column."""
 
-    def __init__(self, table: Table, columns: Mapping[str, str], sheet_is_split: bool) -> None:
+    def __init__(self, table: Table, columns: Mapping[str, str], named_split: str | None) -> None:
         self.table = table
         self.positions = choose_columns(table, columns)
         self.headers = {column: table.header[at] for column, at in self.positions.items()}
         self.splits = {split for split in self._values("split") if not is_missing(split)}
-        by_sheet = sheet_is_split and not self.splits and columns.get("split") != NO_COLUMN
-        self.sheet_split = _split(table.sheet or "") if by_sheet else None
+        has_own_split = self.splits or columns.get("split") == NO_COLUMN
+        self.named_split = None if has_own_split else named_split
+        self.in_samples = self._is_speechbrains()
+        if self.in_samples:
+            self.headers |= {"start": "start (samples)", "end": "stop (samples)"}
         self.counts_from_0 = 0 in map(channel_of, self._values("channel"))
         self.has_signs = "+" in self._values("label")  # Then `-` is a class.
 
@@ -112,9 +117,11 @@ class _RowReader:
         yield describe_columns(self.table, self.positions)
         if "channel" in self.positions:
             yield f"Channels count from {0 if self.counts_from_0 else 1}."
-        if self.sheet_split:
-            yield f"Its rows are the {self.sheet_split} split."
-        tests = {plain(split): split for split in sorted(self.splits) if _split(split) == "test"}
+        if self.in_samples:
+            yield "Start and stop count samples, as in SpeechBrain's recipes."
+        if self.named_split:
+            yield f"Its rows are the {self.named_split} split."
+        tests = {plain(s): s for s in sorted(self.splits) if split_in_table(s) == "test"}
         if len(tests) > 1:
             yield f"{' and '.join(tests.values())} are one test set."
 
@@ -132,7 +139,17 @@ class _RowReader:
 
     def _values(self, column: str) -> set[str]:
         at = self.positions.get(column)
-        return set() if at is None else {row.cells[at] for row in self.table.rows}
+        return set() if at is None else set(self.table.column(at))
+
+    def _is_speechbrains(self) -> bool:
+        """Some of its recipes give `start` and `stop` in samples, and others in seconds."""
+        if [self.headers.get(c) for c in ("path", "start", "end")] != ["wav", "start", "stop"]:
+            return False
+        edges = (self.table.column(self.positions[edge]) for edge in ("start", "end"))
+        return all(
+            start.isdecimal() and stop.isdecimal() and int(stop) - int(start) > MAX_CLIP_SECONDS
+            for start, stop in zip(*edges, strict=True)
+        )
 
     def _clip(self, path: Path, cells: Mapping[str, str], origin: str) -> Entry:
         label, speaker = cells["label"], cells["speaker"]
@@ -142,7 +159,7 @@ class _RowReader:
             return LeftOut(path, "its raters did not agree")
         if _NESTED.match(label):
             raise DataError("the label is a list or an object: give each row one label, as text")
-        split = _split(cells["split"]) or self.sheet_split
+        split = split_in_table(cells["split"]) or self.named_split
         if self.splits and not split:
             raise DataError(f"the split {cells['split']!r} is not train, valid or test")
         return Clip(
@@ -182,7 +199,7 @@ class _RowReader:
         return seconds
 
     def _channel(self, text: str) -> int | None:
-        if is_empty(text) or plain(text) in _ALL_CHANNELS:
+        if is_empty(text) or is_mix(text):
             return None
         if (channel := channel_of(text)) is None:
             raise DataError(
@@ -190,11 +207,6 @@ class _RowReader:
                 f"(--columns channel={NO_COLUMN} ignores the column)"
             )
         return channel + (self.counts_from_0 and not plain(text).isalpha())
-
-
-def _split(name: str) -> str | None:
-    """`Test2` is a test set too."""
-    return split_of(name.rstrip("0123456789"))
 
 
 def _locate(text: str, folder: Path) -> Path:
@@ -218,9 +230,10 @@ def _speechbrain_stretch(text: str) -> dict[str, str]:
     try:
         stretch = json.loads(text)
         start, stop = (int(stretch.get(edge) or 0) for edge in ("start", "stop"))
-        cells = {"path": stretch["file"].strip(), "start": f"{start} samples"}
+        path = (stretch.get("file") or stretch["path"]).strip()  # The second is Hugging Face's.
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
         start = stop = -1
     if min(start, stop) < 0:
         raise DataError(f"{text} is neither a path nor a file with a start and a stop")
+    cells = {"path": path} | ({"start": f"{start} samples"} if "file" in stretch else {})
     return cells | ({"end": f"{stop} samples"} if stop else {})

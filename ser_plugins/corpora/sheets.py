@@ -41,6 +41,9 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[Row]
 
+    def column(self, position: int) -> list[str]:
+        return [row.cells[position] for row in self.rows]
+
 
 class _Reading(NamedTuple):
     lines: _Lines

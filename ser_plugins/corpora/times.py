@@ -1,10 +1,9 @@
 """Times as tables give them: the names and units of their columns, and their values."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from ser_plugins.audio.samples import MAX_HOURS
-from ser_plugins.corpora.vocabulary import caseless, plain
+from ser_plugins.corpora.vocabulary import caseless, is_missing, plain
 
 # Patterns here match a header less its letter case, spaces and punctuation.
 _SECONDS_IN = {
@@ -20,17 +19,17 @@ _UNIT = "|".join([*_SECONDS_IN, _SAMPLES])
 
 def _names(words: str) -> str:
     whose = "(segment|seg|utterance|utt|clip|turn|region|speech|audio)?(time|t)?"
-    return f"{whose}({words})(time|timestamp|t)?(in)?(?P<unit>{_UNIT})?"
+    return f"{whose}({words})(time|timestamp|offset|t)?(in)?(?P<unit>{_UNIT})?"
 
 
 START = _names("start|begin|beginning|onset|offset|from|tmin|xmin")
 END = _names("end|stop|finish|to|until|tmax|xmax")
 DURATION = _names("duration|dur|length")
-_TIME_WORD = re.compile(
-    r"(start|begin|end|stop|onset|offset)(s|ed|n?ing|time|frame|idx|pos|zeit)?"
-    r"|anfang|beginn|ende|d[eé]but|inicio"
-)
-_TIME_NAME = re.compile(_names("times?|timestamps?|timecode|interval|span|range|t[01]"))
+# These match one word of a header that is none of the above, such as `start_frame`.
+_START_WORD = r"(start|begin|onset)\w*"
+_OPENING_WORD = f"{_START_WORD}|from|in|st|t0|von|anfang|d[eé]but|inicio"
+_CLOSING_WORD = r"(end|stop|offset)\w*|to|out|et|t1|bis|fin"
+_TIME_NAME = _names("times?|timestamps?|timecode|interval|span|range")
 
 _NUMBER = r"\d+\.?\d*(?:e[+-]?\d+)?|\.\d+"
 _AMOUNT = re.compile(rf"({_NUMBER}) ?([^\W\d]*)")
@@ -38,7 +37,8 @@ _CLOCK = re.compile(rf"(?:(\d+) days?\.? )?(?:(\d+):)?(\d+):({_NUMBER}) ?s?")
 _SPELLED_OUT = re.compile(rf"(?:p(?:(\d+)d)?t)?(?:(\d+) ?h ?)?(?:(\d+) ?m(?:in)? ?)?({_NUMBER}) ?s")
 # Thousands, where their separator cannot be a decimal mark: 1,200.5, 1.200,5 or 1 200.
 _GROUPED = re.compile(r"\d{1,3}([ ']|[,.](?=\d{3}[,.]))\d{3}(\1\d{3})*((?!\1)[,.]\d+)?")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d+/\d+/\d+|\d+\.\d+\.\d{4}")
+_RANGE = re.compile(r"\W?\d[\d.:]* ?s? ?(-+>?|–|to|, ) ?\d[\d.:]* ?s?\W?")
+_IN_ORDER = 0.8  # The share of rows. A call's `from` and `to` are in order only by chance.
 
 
 def seconds_of(text: str, header: str, sample_rate: Callable[[], int]) -> float | None:
@@ -60,20 +60,47 @@ def seconds_of(text: str, header: str, sample_rate: Callable[[], int]) -> float 
     return None
 
 
-def fits_a_recording(text: str, header: str) -> bool:
-    """Whether a cell is a time within a recording, which a date or a telephone number is not."""
-    seconds = seconds_of(text, header, lambda: 48_000)
-    return seconds is not None and seconds <= 3600 * MAX_HOURS
+def are_start_and_end(starts: list[str], ends: list[str]) -> bool:
+    """Whether two columns' cells are times in a recording, with the first mostly the earlier."""
+    pairs = zip(_positions(starts), _positions(ends), strict=True)
+    in_order = [start < end for start, end in pairs if start is not None and end is not None]
+    return bool(in_order) and sum(in_order) >= _IN_ORDER * len(in_order)
 
 
-def may_place_a_stretch(header: str, values: list[str]) -> bool:
-    """Whether a column of an unknown name seems to say where in its file a clip lies."""
-    if set(values) == {"0", "1"}:  # A flag, such as end_of_turn.
-        return False
-    if any(map(_TIME_WORD.fullmatch, _words(header))) or _TIME_NAME.fullmatch(plain(header)):
-        numbers = [re.match(r"\W?(\d+)", value) for value in values if not _DATE.match(value)]
-        return any(number and len(number[1]) < 10 for number in numbers)  # Longer: Unix time.
-    return False
+def find_unread_time(columns: Mapping[str, list[str]], paths: list[str]) -> str | None:
+    """The name of an unused column that seems to say where in its file each clip lies.
+
+    A name alone is no evidence: `time` is more often the time of day.
+    """
+
+    def named(word: str) -> list[str]:
+        return [name for name in columns if any(re.fullmatch(word, w) for w in _words(name))]
+
+    for name, cells in columns.items():
+        if name in named("date|year|month|day") or set(cells) == {"0", "1"}:
+            continue
+        is_time, is_start = re.fullmatch(_TIME_NAME, plain(name)), name in named(_START_WORD)
+        if is_time and any(map(_RANGE.fullmatch, cells)):
+            return name
+        if name in named(_OPENING_WORD) and any(
+            are_start_and_end(cells, columns[end]) for end in named(_CLOSING_WORD)
+        ):
+            return name
+        if (is_time or is_start) and any(_positions(cells)):
+            varies_in_a_file = len(set(zip(paths, cells, strict=True))) > len(set(paths))
+            if varies_in_a_file or (is_start and named("dur|duration|len|length|frames")):
+                return name
+    return None
+
+
+def _positions(cells: list[str]) -> list[float | None]:
+    """Each cell as a position in a recording, in any unit, if it can be one."""
+    given = [cell for cell in cells if not is_missing(cell)]
+    numbers = [seconds_of(cell, "", lambda: 1) for cell in cells]
+    if all(":" in cell for cell in given) and all(n is None or n >= 3600 for n in numbers):
+        return [None] * len(cells)  # Times of day.
+    # Unix times and telephone numbers have ten digits.
+    return [n if n is not None and n < 1e9 else None for n in numbers]
 
 
 def _unit(header: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from decimal import Decimal
 
 from ser_plugins.audio.samples import MAX_CHANNELS
@@ -39,8 +40,9 @@ _WORDS = {form: word for word, forms in _FORMS.items() for form in (word, *forms
 _SYNONYMS = {"joy": "happy", "ps": "surprised", "afraid": "fearful", "scared": "fearful"}
 _SIDES = {**dict.fromkeys(("left", "l", "a"), 1), **dict.fromkeys(("right", "r", "b"), 2)}
 _EMPTY = re.compile(r"#?n\.?[/.]?a|<na>|nan|nat|null|\\n|[-–—]*")
-# A spreadsheet's errors, such as #REF!, #DIV/0!, #NAME? and Err:502, and a person's question mark.
-_UNKNOWN = re.compile(r"#[^\W\d][\w/ ]*[!?]|#+|#nv|err:\d+|\?+")
+# A spreadsheet's errors in any language, such as #REF!, #¿NOMBRE?, #N/D and Err:502, and a
+# person's question mark.
+_UNKNOWN = re.compile(r"#[¡¿]?[^\W\d][\w/ .]*[!?]|#\w[/.]\w|#+|#nv|#getting_data|err:\d+|\?+")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 
 
@@ -52,10 +54,25 @@ def split_of(word: str) -> str | None:
     return _SPLITS.get(plain(word))
 
 
+def split_in_table(word: str) -> str | None:
+    """The split that `Dev`, `Test2` or `training set` names."""
+    return split_of(re.sub(r"(data|set|split)*\d*$", "", plain(word)))
+
+
+def splits_named(names: Sequence[str]) -> list[str | None]:
+    """The split of each of several sheets or files, if their names are `train` and `test` or so."""
+    splits = list(map(split_in_table, names))
+    return splits if len(set(splits) - {None}) > 1 else [None] * len(names)
+
+
 def channel_of(word: str) -> int | None:
     """The number of `2`, `ch2`, `right` or `B`."""
     number = re.fullmatch(r"(?:ch|chan|channel)?[ _]?(\d\d?)(?:[.,]0+)?", caseless(word))
     return int(number[1]) if number and int(number[1]) <= MAX_CHANNELS else _SIDES.get(plain(word))
+
+
+def is_mix(word: str) -> bool:
+    return plain(word) in ("mix", "mixed", "both", "all", "mono", "stereo")
 
 
 def is_empty(cell: str) -> bool:

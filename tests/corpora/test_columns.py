@@ -56,6 +56,7 @@ def listed(tmp_path):
         ("start_sample,end_sample", "12000,600000"),
         ("from,to", "1.5,1:15"),
         ("onset,offset", "1.5,75"),
+        ("start_offset,endOffsetMs", "1.5,75000"),
         ("tmin,tmax", "1.5,75"),
         ("segment_start,length", "1.5,73.5"),
         ("Begin Time - ss.msec,End Time - hh:mm:ss.ms", "1.5,00:01:15.000"),
@@ -92,7 +93,15 @@ def test_an_open_end_is_the_recordings_but_a_duration_of_zero_is_not(read):
 
 @pytest.mark.parametrize(
     ("header", "values"),
-    [("start_frame,end_frame", "30,90"), ("time", "1.5-3.0"), ("von,bis", "0:01,0:03")],
+    [
+        ("start_frame,end_frame", "30,90"),
+        ("start_frame,num_frames", "30,60"),
+        ("time", "1.5-3.0"),
+        ("timestamp", '"[1.5, 3.0]"'),
+        ("von,bis", "0:01,0:03"),
+        ("in,out", "1.5,3"),
+        ("timestamp", "1.5\na.wav,sad,12.5"),
+    ],
 )
 def test_times_that_are_not_understood_stop_the_run(read, header, values):
     lines = [f"path,label,{header}", f"a.wav,sad,{values}"]
@@ -101,12 +110,39 @@ def test_times_that_are_not_understood_stop_the_run(read, header, values):
     assert read(*lines, start="none")[0].end is None
 
 
-def test_columns_that_only_sound_like_times_are_ignored(read):
-    (clip,) = read(
-        "path,label,from,to,start_date,timestamp,duration",
-        "a.wav,sad,07700900123,Ann,2024-05-01 10:00,1714557600,0",
-    )
-    assert (clip.start, clip.end) == (None, None)
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [
+        ("from,to,duration", "07700900123,Ann,0", "07700900124,07700900125,5"),
+        ("from,to", "101,205", "333,102"),
+        ("to,finish,end_user,stop_words", "2,1,1234,3", "3,0,77,0"),
+        ("timestamp,time,length", "20240501_1000,10:31,0:02", "1714557600,2:02 PM,0:03"),
+        ("timestamp,time,range,duration", "1 May 2024,1,3,2.5", "01-05-2024 10:00,2,5,2"),
+        ("start_date,end_date", "20240501,20240502", "20240502,20240509"),
+        ("call_start,call_end,duration", "09:31:00,09:35:00,240", "10:00:00,10:02:00,120"),
+        ("speakers,data_split,age_range", "2,fold1,20-30", "1,fold2,30-40"),
+    ],
+)
+def test_columns_that_only_sound_like_ours_are_ignored(read, header, first, second):
+    plain = read("path,label", "a.wav,sad", "b.wav,sad")
+    assert read(f"path,label,{header}", f"a.wav,sad,{first}", f"b.wav,sad,{second}") == plain
+
+
+def test_speechbrains_start_and_stop_are_samples_or_seconds(read, tmp_path):
+    write(tmp_path / "a.wav", voice(0.1, 8_000), 8_000)
+    for times in ("12000,600000", "1.5,75"):
+        (clip,) = read("ID,duration,wav,start,stop,emo", f"u1,90,$data_root/a.wav,{times},sad")
+        assert (clip.start, clip.end) == (1.5, 75)
+
+
+def test_a_hugging_face_audio_column(read, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"audio": {"bytes": null, "path": "a.wav"}, "label": 3}')
+    assert Manifest(str(tmp_path / "a.jsonl")).read(tmp_path) == read("path,label", "a.wav,3")
+
+
+def test_times_from_before_the_clips_were_cut_get_the_way_out(listed):
+    with pytest.raises(DataError, match="whole files with --columns start=none"):
+        load(manifest=listed("label,segment_start,segment_end", "sad,61.5,64"))
 
 
 def test_columns_are_named_in_the_log_and_not_in_the_notes(listed, caplog, monkeypatch):
@@ -139,15 +175,17 @@ def test_every_visible_sheet_is_read(tmp_path):
         old=[["path", "label"], ["a.wav", "wrong"]],
         Train=[["path", "label"], ["a.wav", "sad"]],
         notes=[["path", "remark"], ["a.wav", "noisy"]],
-        Test=[["Second day"], ["emotion", "file"], ["calm", "b.wav"]],
+        Test_set=[["Second day"], ["emotion", "file"], ["calm", "b.wav"]],
+        more=[["path", "label"], ["c.wav", "sad"]],
     )
     clips = manifest.read(tmp_path)
     assert [(c.path.name, c.label, c.split) for c in clips] == [
         ("a.wav", "sad", "train"),
         ("b.wav", "calm", "test"),
+        ("c.wav", "sad", None),
     ]
-    assert "sheet 'Test', row 3" in clips[1].origin
-    old, notes = manifest.remarks()[2:]
+    assert "sheet 'Test_set', row 3" in clips[1].origin
+    old, notes = manifest.remarks()[3:]
     assert ("'old'" in old, "hidden" in old, "no label column" in notes) == (True, True, True)
 
 
@@ -181,6 +219,7 @@ def test_what_cannot_be_seen_in_a_cell_does_not_count(read):
 
 def test_errors_and_placeholders_are_missing_values(read):
     gaps = ["#REF!", "#DIV/0!", "#NAME?", "#N/A", "Err:502", "-", "--", "?", "<NA>", "n.a."]
+    gaps += ["#¿NOMBRE?", "#¡DIV/0!", "#N/D", "#BEZUG!"]
     assert {e.reason for e in read("path,label", *(f"a.wav,{g}" for g in gaps))} == {"no label"}
     rows = (f"a.wav,sad,{gap}" for gap in [*gaps, "Unknown"])
     assert {clip.speaker for clip in read("path,label,speaker", *rows)} == {None}
@@ -234,7 +273,7 @@ def test_a_path_without_its_suffix(read, tmp_path):
         (["0", "1", "mix"], [1, 2, None]),
         (["Left", "R", "ch3"], [1, 2, 3]),
         (["A", "B"], [1, 2]),
-        (["phone", "web"], [None, None]),
+        (["phone", "web", "1"], [None, None, None]),
     ],
 )
 def test_channels(read, values, channels):
