@@ -1,13 +1,14 @@
 """Which of a manifest's columns mean what."""
 
 import re
-from collections.abc import Iterator, Mapping
-from itertools import product
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress, product
+from pathlib import Path
 
 from ser_plugins.corpora import times
-from ser_plugins.corpora.sheets import Columns, Table, find_column, missing_column
+from ser_plugins.corpora.sheets import Columns, Table, find_column, missing_column, read_tables
 from ser_plugins.corpora.vocabulary import channel_of, is_missing, is_mix, plain, split_in_table
-from ser_plugins.errors import DataError
+from ser_plugins.errors import DataError, SettingsError
 
 # Each column's own name, its usual names, and rarer ones, which count only without the others.
 COLUMNS: Columns = {
@@ -42,6 +43,30 @@ def required_columns(given: Mapping[str, str]) -> Columns:
     """What a line must hold to be the header. `given` is the user's `--columns`."""
     named = {column: [name] for column, name in given.items() if name != NO_COLUMN}
     return {column: COLUMNS[column] for column in ("path", "label")} | named
+
+
+def share_columns(
+    files: Sequence[Path], given: Mapping[str, Sequence[str]]
+) -> list[dict[str, str]]:
+    """Each manifest's part of `--columns`: for each column, the given name that its header has."""
+    if not given or (len(files) == 1 and not any(names[1:] for names in given.values())):
+        return [{column: names[0] for column, names in given.items()} for _ in files]
+    path_names = ["path", *map(plain, given.get("path", ())), *COLUMNS["path"][1:]]
+    tables = (read_tables(file, {"path": path_names})[0] for file in files)
+    headers = [{plain(name) for table in sheets for name in table.header} for sheets in tables]
+    shares: list[dict[str, str]] = [{} for _ in files]
+    for column, names in given.items():
+        for name in sorted(set(names), key=lambda name: (name == NO_COLUMN, name)):
+            found = [name == NO_COLUMN or plain(name) in header for header in headers]
+            if not any(found):
+                raise SettingsError(f"--columns {column}={name}: no manifest has that column")
+            for file, share in compress(zip(files, shares, strict=True), found):
+                if share.setdefault(column, name) != name != NO_COLUMN:
+                    raise SettingsError(
+                        f"--columns: {file} has both {share[column]!r} and {name!r}: "
+                        f"give one {column} column for each manifest"
+                    )
+    return shares
 
 
 def choose_columns(table: Table, given: Mapping[str, str]) -> dict[str, int]:

@@ -51,6 +51,8 @@ def print_inspection(inspection: Inspection, console: "Console | None" = None) -
     console = console or Console()
     clips = inspection.dataset.clips
     console.print(Text("\n".join(_summary(inspection))), soft_wrap=True)
+    if len({clip.corpus for clip in clips}) > 1:
+        console.print(_counts(clips, "corpus"))
     for field in ("label", "speaker", "gender", "split"):
         if any(getattr(clip, field) for clip in clips):
             console.print(_counts(clips, field))

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,6 +17,7 @@ from ser_plugins.corpora.labels import (
     label_matcher,
     unify_spellings,
 )
+from ser_plugins.corpora.manifest import Manifest, refuse_votes
 from ser_plugins.corpora.notes import clip_notes, corpus_notes
 from ser_plugins.corpora.options import DataOptions
 from ser_plugins.corpora.records import Clip, Dataset, Entry, Fault, LeftOut
@@ -46,7 +48,7 @@ def survey(options: DataOptions) -> tuple[Dataset, Findings, list[str]]:
     Those remarks name columns and speakers, so they are kept out of the notes, which a model keeps.
     """
     sources = find_sources(options)
-    corpora = list({source.corpus.name: source.corpus for source in sources}.values())
+    corpora = list({(type(s.corpus), s.corpus.name): s.corpus for s in sources}.values())
     listings, notes, remarks = [], list[str](), list[str]()
     for source in sources:
         listings.append(list(_entries(source, corpora)))
@@ -54,17 +56,19 @@ def survey(options: DataOptions) -> tuple[Dataset, Findings, list[str]]:
         remarks += source.corpus.remarks()
         if isinstance(source.corpus, LabelFolders) and not (options.corpus or options.layout):
             refuse_folders_as_labels(source.corpus.tables, _clips(listings[-1]))
+    listed = (e for s, e in zip(sources, listings, strict=True) if isinstance(s.corpus, Manifest))
+    refuse_votes([clip for entries in listed for clip in _clips(entries)])
     labels = [{clip.label for clip in _clips(entries)} for entries in listings]
     key = label_matcher(labels)
     check_label_options(options, set().union(*labels), key)
     listings = [
-        list(choose_labels(entries, corpus, options, key))
-        for (corpus, _), entries in zip(sources, listings, strict=True)
+        list(choose_labels(entries, source.corpus, options, key))
+        for source, entries in zip(sources, listings, strict=True)
     ]
     listings, respellings = unify_spellings(listings, key)
 
     findings = Findings()
-    for (corpus, _), entries in zip(sources, listings, strict=True):
+    for (corpus, _, _), entries in zip(sources, listings, strict=True):
         found = check(entries)
         if options.skip_bad_files or len(found.faults) <= corpus.known_faults:
             found.forgive_faults()
@@ -72,6 +76,7 @@ def survey(options: DataOptions) -> tuple[Dataset, Findings, list[str]]:
         findings.add(found, keep_own_copies=isinstance(corpus, NamedFiles))
     if options.ignore_speakers:
         findings.clips = [replace(clip, speaker=None) for clip in findings.clips]
+    remarks += [*respellings, *_source_remarks(sources, findings.clips)]
     if 0 < sum(not clip.split for clip in findings.clips) < len(findings.clips):
         notes.append("Only part of the data comes split: the rest counts as training data.")
         findings.clips = [replace(clip, split=clip.split or "train") for clip in findings.clips]
@@ -86,7 +91,7 @@ def survey(options: DataOptions) -> tuple[Dataset, Findings, list[str]]:
         licence="; ".join(corpus.licence for corpus in corpora if corpus.licence) or None,
         standard_folds=[list(fold) for fold in corpora[0].standard_folds if len(corpora) == 1],
     )
-    return dataset, findings, remarks + respellings
+    return dataset, findings, remarks
 
 
 def _clips(entries: list[Entry]) -> list[Clip]:
@@ -94,14 +99,34 @@ def _clips(entries: list[Entry]) -> list[Clip]:
 
 
 def _entries(source: Source, corpora: list[Corpus]) -> Iterator[Entry]:
-    """One source's entries, less other corpora's files, and with speakers told from theirs."""
+    """One source's entries, less the other corpora's files.
+
+    Among several corpora, each has its own speakers, as in `emodb/03`. Manifests and label folders
+    share theirs: taking two people for one costs little, and one for two would leak a speaker.
+    """
     corpus = source.corpus
     others = [other for other in corpora if other.name != corpus.name]
+    if any(isinstance(other, Manifest) for other in corpora):
+        has_own_speakers = not isinstance(corpus, Manifest | LabelFolders)
+    else:
+        has_own_speakers = bool(others)
     for entry in corpus.read(source.folder):
-        if others and isinstance(entry, Clip) and entry.speaker:
-            yield replace(entry, speaker=f"{corpus.name}/{entry.speaker}")
+        if isinstance(entry, Clip):
+            prefix = f"{corpus.name}/" if has_own_speakers else ""
+            speaker = f"{prefix}{entry.speaker}" if entry.speaker else None
+            yield replace(entry, speaker=speaker, corpus=source.name)
         elif not (isinstance(entry, LeftOut) and any(o.recognises(entry.path) for o in others)):
             yield entry
+
+
+def _source_remarks(sources: list[Source], clips: list[Clip]) -> Iterator[str]:
+    used = {clip.corpus for clip in clips}
+    if used and (unused := [source.name for source in sources if source.name not in used]):
+        yield f"No clip is used of {', '.join(unused)}."
+    counts = Counter(speaker for speaker, _ in {(c.speaker, c.corpus) for c in clips} if speaker)
+    if shared := sorted(speaker for speaker, count in counts.items() if count > 1):
+        names = textwrap.shorten(", ".join(shared), 200, placeholder=" …")
+        yield f"Speakers in several sources, each taken for one person: {names}."
 
 
 def nothing_found(clips: list[Clip], faults: list[Fault]) -> str | None:

@@ -42,12 +42,20 @@ _MOST_NUMBERED_CLASSES = 10  # Where some are fractions.
 
 
 class Manifest(Corpus):
-    """`columns` gives the header of any column that goes by none of its usual names."""
+    """A table of clips.
 
-    def __init__(self, file: str, columns: Mapping[str, str] | None = None) -> None:
+    Args:
+        columns: The header of any column that goes by none of its usual names.
+        split: That of its rows, unless the table gives one.
+    """
+
+    def __init__(
+        self, file: str, columns: Mapping[str, str] | None = None, split: str | None = None
+    ) -> None:
         self.file = Path(file)
         self.name = self.file.stem
         self.columns = dict(columns or {})
+        self.split = split
         self._remarks: list[str] = []
 
     def fetch(self) -> Path:
@@ -58,7 +66,7 @@ class Manifest(Corpus):
 
     def read(self, folder: Path) -> list[Entry]:
         tables, unread = read_tables(self.file, required_columns(self.columns))
-        splits = splits_named([table.sheet or "" for table in tables])
+        splits = [s or self.split for s in splits_named([table.sheet or "" for table in tables])]
         readers = [_RowReader(t, self.columns, s) for t, s in zip(tables, splits, strict=True)]
         counts_from_0 = any(reader.counts_from_0 for reader in readers)
         entries, self._remarks = list[Entry](), []
@@ -69,7 +77,11 @@ class Manifest(Corpus):
         self._remarks += unread
         clips = [entry for entry in entries if isinstance(entry, Clip)]
         self._refuse_ratings(clips)
-        self._refuse_votes(clips)
+        if folder != self.fetch().absolute() and not any(folder in e.path.parents for e in entries):
+            self._remarks.append(
+                f"{folder}: Not used, since the paths in {self.file} do not start there. "
+                "To read it as well, name its --corpus, such as folders."
+            )
         return entries
 
     def _refuse_ratings(self, clips: list[Clip]) -> None:
@@ -80,21 +92,22 @@ class Manifest(Corpus):
                 "ratings: a label is a class, so group them, as into low and high"
             )
 
-    def _refuse_votes(self, clips: list[Clip]) -> None:
-        """A few repeated rows are slips. Many are votes, or stretches whose times were missed."""
-        rows = defaultdict(list)
-        for clip in clips:
-            rows[clip.path, clip.start, clip.end, clip.channel].append(clip)
-        if len(clips) - len(rows) < max(3, len(clips) / 3):
-            return
-        for first, *others in rows.values():
-            for other in others:
-                if label_key(other.label) != label_key(first.label):
-                    raise DataError(
-                        f"{other.origin}: gives the clip of {first.origin} another label, and many "
-                        "clips have several rows. If these are raters' votes, keep one label for "
-                        "each clip; if they are stretches, give --columns start=NAME,end=NAME"
-                    )
+
+def refuse_votes(clips: list[Clip]) -> None:
+    """A few repeated rows are slips. Many are votes, or stretches whose times were missed."""
+    rows = defaultdict(list)
+    for clip in clips:
+        rows[clip.path, clip.start, clip.end, clip.channel].append(clip)
+    if len(clips) - len(rows) < max(3, len(clips) / 3):
+        return
+    for first, *others in rows.values():
+        for other in others:
+            if label_key(other.label) != label_key(first.label):
+                raise DataError(
+                    f"{other.origin}: gives the clip of {first.origin} another label, and many "
+                    "clips have several rows. If these are raters' votes, keep one label for "
+                    "each clip; if they are stretches, give --columns start=NAME,end=NAME"
+                )
 
 
 class _RowReader:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 from ser_plugins.corpora.columns import COLUMNS, NO_COLUMN
 from ser_plugins.corpora.corpus import Corpus
@@ -38,20 +38,42 @@ def _words(value: Any) -> list[Any]:
     return words
 
 
-def _pairs(value: Any) -> dict[str, str]:
+def _pairs(value: Any) -> list[tuple[str, str]]:
     """`a=b,c=d`, a list of such, or a mapping."""
     pairs = value.items() if isinstance(value, Mapping) else (w.split("=") for w in _words(value))
     stripped = [[str(side).strip() for side in pair] for pair in pairs]
     if not all(len(pair) == 2 and all(pair) for pair in stripped):
         raise ValueError("expected pairs such as a=b,c=d")
-    return {pair[0]: pair[1] for pair in stripped}
+    return [(pair[0], pair[1]) for pair in stripped]
+
+
+def _merges(value: Any) -> dict[str, str]:
+    merges: dict[str, str] = {}
+    for old, new in _pairs(value):
+        if merges.setdefault(old, new) != new:
+            raise ValueError(f"{old!r} is given twice")
+    return merges
+
+
+def _columns(value: Any) -> dict[str, list[str]]:
+    """Each column's names, of which several manifests may need several."""
+    if isinstance(value, Mapping):
+        value = [{column: name} for column, names in value.items() for name in _several(names)]
+    columns: dict[str, list[str]] = {}
+    for column, name in (pair for item in _several(value) for pair in _pairs(item)):
+        if column not in COLUMNS:
+            raise ValueError(f"{column!r} is not one of {', '.join(COLUMNS)}")
+        if name == NO_COLUMN and column in ("path", "label"):
+            raise ValueError("a manifest needs its path and its label")
+        columns.setdefault(column, []).append(name)
+    return columns
 
 
 _Corpora = Annotated[
     tuple[str | Corpus, ...], BeforeValidator(_words), PlainSerializer(describe, when_used="json")
 ]
 OnePath = Annotated[Path | None, BeforeValidator(_path)]
-_Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
+_Paths = Annotated[tuple[Path, ...], BeforeValidator(_paths)]
 
 
 class DataOptions(BaseModel):
@@ -64,19 +86,19 @@ class DataOptions(BaseModel):
         description="emodb, ravdess, iemocap, crema_d, savee, tess, esd, meld, folders or demo; "
         "several with commas (without a folder, emodb and ravdess are downloaded)",
     )
-    data_folder: Annotated[tuple[Path, ...], BeforeValidator(_paths)] = Field(
+    data_folder: _Paths = Field(
         default=(),
         description="a known corpus, or one folder per label; repeat it for several "
         "(with a manifest, the folder that its paths start from)",
     )
-    manifest: OnePath = Field(
-        default=None,
+    manifest: _Paths = Field(
+        default=(),
         description="a CSV, TSV, xlsx, JSON Lines or SpeechBrain JSON file with path and label, "
-        "and optionally speaker, gender, start, end, channel and split",
+        "and optionally speaker, gender, start, end, channel and split; repeat it for several",
     )
-    columns: _Pairs = Field(
+    columns: Annotated[dict[str, list[str]], BeforeValidator(_columns)] = Field(
         default={},
-        description="the manifest's own column names, as in label=mood,speaker=caller "
+        description="the manifests' own column names, as in label=mood,speaker=caller "
         "(channel=none ignores that column)",
     )
     layout: str | None = Field(
@@ -85,7 +107,7 @@ class DataOptions(BaseModel):
     labels: Annotated[tuple[str, ...], BeforeValidator(_words)] = Field(
         default=(), description="keep only these labels, after merging, as in angry,happy,sad"
     )
-    merge_labels: _Pairs = Field(
+    merge_labels: Annotated[dict[str, str], BeforeValidator(_merges)] = Field(
         default={}, description="rename or merge labels, as in calm=neutral,bored=neutral"
     )
     improvised_only: bool = Field(default=False, description="leave out IEMOCAP's scripted dialogs")
@@ -97,12 +119,3 @@ class DataOptions(BaseModel):
     skip_bad_files: bool = Field(
         default=False, description="leave out unreadable files and rows, instead of stopping"
     )
-
-    @field_validator("columns")
-    @classmethod
-    def _known_columns(cls, columns: dict[str, str]) -> dict[str, str]:
-        if unknown := sorted(columns.keys() - COLUMNS.keys()):
-            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(COLUMNS)}")
-        if NO_COLUMN in (columns.get("path"), columns.get("label")):
-            raise ValueError("a manifest needs its path and its label")
-        return columns

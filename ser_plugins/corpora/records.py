@@ -26,6 +26,7 @@ class Clip:
     duration: float = 0.0
     origin: str = field(default="", compare=False)  # Its row in a manifest, for messages.
     channel: int | None = None  # Counting from 1. None is the mix.
+    corpus: str = field(default="", compare=False)  # The name of its corpus, folder or manifest.
     warning: str | None = field(default=None, compare=False)  # What is missing of damaged audio.
     # The check fills these too. They show which clips share audio.
     file_digest: str = field(default="", compare=False, repr=False)

@@ -1,18 +1,20 @@
 """From the options to the corpora that they mean, each with its folder."""
 
 from collections import Counter
+from collections.abc import Sequence
 from inspect import signature
 from pathlib import Path
 from typing import NamedTuple
 
 from ser_plugins.audio import find_audio
+from ser_plugins.corpora.columns import share_columns
 from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.corpora.demo import Demo
 from ser_plugins.corpora.folders import LabelFolders
 from ser_plugins.corpora.iemocap import IEMOCAP
 from ser_plugins.corpora.manifest import Manifest
 from ser_plugins.corpora.options import DataOptions
-from ser_plugins.corpora.vocabulary import plain
+from ser_plugins.corpora.vocabulary import plain, splits_named
 from ser_plugins.errors import DataError, SettingsError
 from ser_plugins.plugins import registered
 
@@ -23,27 +25,60 @@ _STRAY, _CERTAIN = 0.1, 0.8
 class Source(NamedTuple):
     corpus: Corpus
     folder: Path
-
-    @property
-    def name(self) -> str:
-        return self.folder.name if isinstance(self.corpus, LabelFolders) else self.corpus.name
+    name: str
 
 
 def find_sources(options: DataOptions) -> list[Source]:
+    """The corpora in the order given, and then the manifests, whose order does not count."""
     folders = [_existing(folder) for folder in options.data_folder]
-    corpora = _corpora(options, folders)
+    corpora, manifests = _corpora(options, folders), _manifests(options)
+    readers = [*corpora, *manifests]
     for option, reader, meaning in (
         ("columns", Manifest, "a --manifest"),
         ("layout", LabelFolders, "a --data_folder with one folder per label"),
         ("improvised_only", IEMOCAP, "IEMOCAP"),
     ):
-        if getattr(options, option) and not any(isinstance(c, reader) for c in corpora):
+        if getattr(options, option) and not any(isinstance(c, reader) for c in readers):
             raise SettingsError(f"--{option} applies only to {meaning}")
+    if len(folders) == len(readers):
+        pairs = list(zip(readers, folders, strict=True))
+    elif corpora and not (manifests and _are_fetched(corpora, folders)):
+        pairs = [*_with_folders(corpora, folders), *_with_folders(manifests, [])]
+    else:
+        pairs = [*_with_folders(corpora, []), *_with_folders(manifests, folders)]
+    pairs.sort(key=lambda pair: str(pair[0].file) if isinstance(pair[0], Manifest) else "")
+    return _named_sources(list(dict.fromkeys(pairs)))
+
+
+def _with_folders(readers: Sequence[Corpus], folders: list[Path]) -> list[tuple[Corpus, Path]]:
     if len(folders) <= 1:
-        folders = [folders[0] if folders else corpus.fetch().absolute() for corpus in corpora]
-    if len(folders) != len(corpora):
-        raise SettingsError("give one --data_folder, or one for each --corpus, in the same order")
-    return list(map(Source, corpora, folders))
+        return [(r, folders[0] if folders else r.fetch().absolute()) for r in readers]
+    if len(folders) == len(readers):
+        return list(zip(readers, folders, strict=True))
+    if len(readers) == 1 and not isinstance(readers[0], Manifest):
+        return [(readers[0], folder) for folder in folders]
+    raise SettingsError(
+        "give one --data_folder, or one for each --corpus and then each --manifest, in their order"
+    )
+
+
+def _are_fetched(corpora: list[Corpus], folders: list[Path]) -> bool:
+    """Whether the corpora can do without the folders, which hold none of their files."""
+    files = (path for folder in folders for path in find_audio(folder))
+    return all(corpus.archive or corpus.synthetic for corpus in corpora) and not any(
+        corpus.recognises(path) for path in files for corpus in corpora
+    )
+
+
+def _named_sources(pairs: list[tuple[Corpus, Path]]) -> list[Source]:
+    """Manifests of one name, such as `may/clips.csv` and `june/clips.csv`, keep their folders'."""
+    sources, counts = [], Counter(corpus.name for corpus, _ in pairs)
+    for corpus, folder in pairs:
+        name = folder.name if isinstance(corpus, LabelFolders) else corpus.name
+        if isinstance(corpus, Manifest) and counts[name] > 1:
+            name = f"{corpus.file.absolute().parent.name}/{name}"
+        sources.append(Source(corpus, folder, name))
+    return sources
 
 
 def _existing(folder: Path) -> Path:
@@ -54,14 +89,19 @@ def _existing(folder: Path) -> Path:
     return folder.resolve()
 
 
+def _manifests(options: DataOptions) -> list[Manifest]:
+    if not (files := list(dict.fromkeys(options.manifest))):
+        return []
+    splits = splits_named([file.stem for file in files])
+    return list(map(Manifest, map(str, files), share_columns(files, options.columns), splits))
+
+
 def _corpora(options: DataOptions, folders: list[Path]) -> list[Corpus]:
-    if options.manifest:
-        if options.corpus:
-            raise SettingsError("give either --manifest or --corpus, not both")
-        return [Manifest(str(options.manifest), options.columns)]
+    if options.manifest and not options.corpus:
+        return []
     known = _known_corpora(options)
     if options.corpus:
-        return [_named(corpus, known) for corpus in dict.fromkeys(options.corpus)]
+        return [_named(corpus, known) for corpus in options.corpus]
     if options.layout and folders:
         return [known[LabelFolders.name]] * len(folders)
     return [_recognise(folder, known) for folder in folders] or [Demo()]

@@ -1,12 +1,12 @@
-"""Where a score comes from: by class, speaker, gender and confidence."""
+"""Where a score comes from: by class, speaker, gender, corpus and confidence."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ser_plugins.corpora import Clip
 from ser_plugins.evaluation.calibration import confidence_bins
-from ser_plugins.evaluation.predictions import Predictions
+from ser_plugins.evaluation.predictions import Grouping, Predictions
 
 
 class ClassScore(NamedTuple):
@@ -62,8 +62,8 @@ def by_class(predictions: Predictions) -> list[ClassScore]:
     ]
 
 
-def by_group(predictions: Predictions, field: Literal["speaker", "gender"]) -> list[GroupScore]:
-    """Each speaker or gender, the lowest UA first. Clips without one count for none."""
+def by_group(predictions: Predictions, field: Grouping) -> list[GroupScore]:
+    """Each speaker, gender or corpus, the lowest UA first. Clips without one count for none."""
     names, groups = predictions.names(field), predictions.numbered(field)
     clips, hits = np.zeros((2, len(names) + 1, len(predictions.labels)))  # the last row is -1's
     np.add.at(clips, (groups, predictions.targets), 1)

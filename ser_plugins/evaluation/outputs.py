@@ -64,6 +64,7 @@ def _write_predictions(path: Path, folds: Sequence[Predictions]) -> None:
     clips = [clip for fold in folds for clip in fold.clips]
     optional = ["start", "end"] if any(clip.start or clip.end for clip in clips) else []
     optional += [name for name in ("channel", "warning") if any(getattr(c, name) for c in clips)]
+    optional += ["corpus"] if len({clip.corpus for clip in clips}) > 1 else []
     rows = (
         {
             "path": str(clip.path),

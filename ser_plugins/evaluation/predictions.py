@@ -10,6 +10,8 @@ import numpy as np
 from ser_plugins.corpora import Clip
 from ser_plugins.errors import DataError
 
+Grouping = Literal["speaker", "gender", "corpus"]
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -34,11 +36,11 @@ class Predictions:
     def correct(self) -> np.ndarray:
         return self.targets == self.predicted
 
-    def names(self, field: Literal["speaker", "gender"]) -> list[str]:
-        """The speakers or the genders that the clips have."""
+    def names(self, field: Grouping) -> list[str]:
+        """The speakers, genders or corpora that the clips have."""
         return sorted({getattr(clip, field) for clip in self.clips} - {None, ""})
 
-    def numbered(self, field: Literal["speaker", "gender"]) -> np.ndarray:
+    def numbered(self, field: Grouping) -> np.ndarray:
         """Each clip's place among those `names`, or -1."""
         numbers = {name: number for number, name in enumerate(self.names(field))}
         return np.array([numbers.get(getattr(clip, field), -1) for clip in self.clips])

@@ -156,7 +156,7 @@ def test_one_gender_is_noted_and_speakers_can_be_ignored(tmp_path):
         ({"improvised_only": True}, "only to IEMOCAP"),
         ({"columns": "label=mood"}, "only to a --manifest"),
         ({"layout": "speaker"}, "label among them"),
-        ({"manifest": "a.csv", "corpus": "emodb"}, "not both"),
+        ({"manifest": "a.csv", "layout": "label"}, "one folder per label"),
     ],
 )
 def test_an_option_that_cannot_apply_is_refused(folder, options, cause):
@@ -183,7 +183,12 @@ def test_options_take_text_and_yaml_alike():
     parsed = DataOptions(data_folder=2024, labels=[0, 1, 2], merge_labels={3: 2}, corpus=None)
     assert typed == parsed == DataOptions(**parsed.model_dump(mode="json"))
     assert DataOptions(data_folder="a, b #c").data_folder[0].name == "a, b #c"
-    for wrong in ({"merge_labels": "calm"}, {"columns": "mood=label"}, {"data_folder": ""}):
+    for wrong in (
+        {"merge_labels": "calm"},
+        {"merge_labels": "a=b,a=c"},
+        {"columns": "mood=label"},
+        {"data_folder": ""},
+    ):
         with pytest.raises(ValidationError):
             DataOptions(**wrong)
 

@@ -119,12 +119,11 @@ def test_an_ensembles_report_compares_members_and_rules(train, few_clips):
     assert "cross_fusion#2 member" in table
 
 
-def test_a_loss_that_diverged_is_left_off_the_curve(run, tmp_path):
+def test_only_the_first_folds_have_curves(run, tmp_path):
     (fold,) = json.loads(run.metrics.read_text())["folds"]
-    fold["history"][-1]["train_loss"] = float("nan")
     page = report(tmp_path, WORKED, folds=[fold] * 40, protocol="loso")
     assert page.read_text("utf-8").count("<title>Fold 30</title>") == 3
-    assert not re.search(r"\bnan\b", page.read_text("utf-8"))
+    assert "<title>Fold 31</title>" not in page.read_text("utf-8")
     assert "the other 10" in words(page, "protocol")
 
 

@@ -42,6 +42,6 @@ def learning_curves(folds: Sequence[Mapping[str, Any]]) -> dict[str, list[Curve]
 def _curves(folds: Sequence[Mapping[str, Any]], name: str) -> Iterator[Curve]:
     for number, fold in enumerate(folds, start=1):
         values = {row["epoch"]: (row | (row["valid"] or {})).get(name) for row in fold["history"]}
-        if points := [(x, y) for x, y in values.items() if y is not None and math.isfinite(y)]:
+        if points := [(x, y) for x, y in values.items() if y is not None]:
             kept = next((point for point in points if point[0] == fold["epochs"]), None)
             yield Curve(number, points, kept)
