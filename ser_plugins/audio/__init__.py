@@ -10,7 +10,7 @@ from ser_plugins.audio.decoding import (
 from ser_plugins.audio.files import find_audio
 from ser_plugins.audio.samples import SAMPLE_RATE, from_samples
 from ser_plugins.audio.sources import Source, is_encoded, rereadable
-from ser_plugins.audio.speech import has_speech
+from ser_plugins.audio.speech import find_speech, has_speech
 from ser_plugins.audio.streams import passages
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "AudioStream",
     "Source",
     "find_audio",
+    "find_speech",
     "from_samples",
     "has_speech",
     "is_encoded",

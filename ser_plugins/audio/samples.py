@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import soxr
 
-from ser_plugins.audio.mixing import mixed, to_mono  # noqa: F401
+from ser_plugins.audio.mixing import mixed
 from ser_plugins.errors import AudioError
 
 SAMPLE_RATE = 16_000

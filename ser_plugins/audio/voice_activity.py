@@ -1,6 +1,5 @@
 """Silero VAD on a stream. Its package imports torch, so only its ONNX file is used."""
 
-from collections import deque
 from functools import cache
 from importlib.metadata import distribution
 from typing import Any
@@ -11,36 +10,52 @@ from numpy.lib.stride_tricks import sliding_window_view
 FRAME = 512  # Samples, 32 ms.
 _CONTEXT = 64  # Samples before a frame that Silero hears with it.
 _NETWORK = "silero_vad/data/silero_vad_16k_sequence.onnx"
-_RECENT = 250  # Frames, 8 s.
-_PEAK = 0.5
+_OUTPUTS = ["speech_probs", "hn", "cn"]
+_BEFORE, _AFTER = 48, 24  # The frames around a frame that set its gain: 1.5 s and 0.8 s.
+_LEVEL = 0.2  # The RMS that the loudest of them is given.
+_JUMP = 8  # 18 dB.
 
 
 class VoiceActivity:
-    """The probability of speech in each frame of one recording, given a few frames at a time.
+    """The probability of speech in each frame of one recording, given whole or in steps.
 
-    Silero misses quiet speech, so it hears each frame scaled by the loudest of the last 8 s.
+    Silero misses quiet speech, so each frame is scaled by the level around it. It also misses
+    shouts, so each frame's frequencies are multiplied by `pitch`. The tempo stays.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, pitch: float = 0.87) -> None:
+        middle = (_CONTEXT + FRAME) // 2
+        self._between, index = np.modf(middle + pitch * np.arange(-middle, middle, dtype="f"))
+        self._index = index.astype(int)
         self._context = np.zeros(_CONTEXT, np.float32)
-        self._hidden = self._cell = np.zeros((1, 1, 128), np.float32)
-        self._peaks: deque[float] = deque(maxlen=_RECENT)
+        self._levels = np.zeros(_BEFORE, np.float32)
+        self._reset()
 
-    def __call__(self, samples: np.ndarray) -> np.ndarray:
-        heard = np.concatenate([self._context, samples, np.zeros(-len(samples) % FRAME)])
+    def __call__(self, samples: np.ndarray, backwards: bool = False) -> np.ndarray:
+        """`backwards` hears the frames of a whole recording from the last to the first."""
+        padding = np.zeros(-len(samples) % FRAME, np.float32)
+        heard = np.concatenate([self._context, samples, padding], dtype=np.float32)
         self._context = heard[-_CONTEXT:]
-        frames = sliding_window_view(heard, _CONTEXT + FRAME)[::FRAME]
-        frames = frames - frames.mean(axis=1, keepdims=True)
-        gains = np.array([self._gain(peak) for peak in np.abs(frames).max(axis=1).tolist()])
-        inputs = (frames * gains[:, None]).astype(np.float32)
-        probabilities, self._hidden, self._cell = _session().run(
-            ["speech_probs", "hn", "cn"], {"input": inputs, "h": self._hidden, "c": self._cell}
-        )
-        return probabilities.ravel()
+        frames = self._lowered(sliding_window_view(heard, _CONTEXT + FRAME)[::FRAME])
+        frames -= frames.mean(axis=1, keepdims=True)
+        levels = np.sqrt(np.square(frames, dtype=float).mean(axis=1))
+        if levels.max() > _JUMP * self._levels.max():  # It has adapted to amplified background.
+            self._reset()
+        levels = np.concatenate([self._levels, levels, np.zeros(_AFTER)])
+        self._levels = levels[-_BEFORE - _AFTER : -_AFTER]
+        loudest = sliding_window_view(levels, _BEFORE + 1 + _AFTER).max(axis=1, keepdims=True)
+        frames *= (_LEVEL / loudest.clip(min=1e-30)).astype(np.float32)
+        order = slice(None, None, -1 if backwards else 1)
+        inputs = {"input": np.ascontiguousarray(frames[order]), "h": self._hidden, "c": self._cell}
+        probabilities, self._hidden, self._cell = _session().run(_OUTPUTS, inputs)
+        return probabilities.ravel()[order]
 
-    def _gain(self, peak: float) -> float:
-        self._peaks.append(peak)
-        return _PEAK / (max(self._peaks) or 1)
+    def _lowered(self, frames: np.ndarray) -> np.ndarray:
+        left, right = frames.take(self._index, axis=1), frames.take(self._index + 1, axis=1)
+        return left + self._between * (right - left)
+
+    def _reset(self) -> None:
+        self._hidden = self._cell = np.zeros((1, 1, 128), np.float32)
 
 
 @cache

@@ -3,6 +3,7 @@
 import io
 import logging
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -67,6 +68,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="")
     try:
-        app(arguments, prog_name="ser")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: logger.warning("Warning: %s", message)
+            app(arguments, prog_name="ser")
     except (SerError, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -84,6 +84,8 @@ def predict(
         if plot:
             _save_plot(plot, files[0], stretches, labeller.labels)
         if format not in PRINTERS:
+            if stretches and (warning := stretches[-1].warning):
+                print(f"Warning: {files[0]}: {warning}", file=sys.stderr)
             _print_annotation(format, files[0], stretches)
             return
         results = ((files[0], stretch) for stretch in stretches)

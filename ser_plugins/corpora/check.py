@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ser_plugins.audio import SAMPLE_RATE, has_speech, stream_audio
+from ser_plugins.audio import SAMPLE_RATE, find_speech, stream_audio
 from ser_plugins.audio.samples import join
 from ser_plugins.corpora.fingerprints import take_fingerprint
 from ser_plugins.corpora.records import SECOND_COPY, Clip, Entry, Fault, LeftOut
@@ -26,8 +26,7 @@ class Findings:
     clips: list[Clip] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
-    speechless: set[str] = field(default_factory=set)  # Digests, as is the next.
-    clipped: set[str] = field(default_factory=set)
+    clipped: set[str] = field(default_factory=set)  # Digests.
 
     def forgive_faults(self) -> None:
         self.left_out += [LeftOut(fault.path, fault.reason) for fault in self.faults]
@@ -37,7 +36,6 @@ class Findings:
         """Take in another source's findings, its clips in a fixed order and each only once."""
         self.left_out += other.left_out
         self.faults += other.faults
-        self.speechless |= other.speechless
         self.clipped |= other.clipped
         seen = set(map(_content, self.clips))
         for clip in sorted(other.clips, key=_order):
@@ -74,14 +72,13 @@ def _check_clip(clip: Clip, findings: Findings, digest_file: Callable[[Path], st
     if not len(samples) or not np.ptp(samples):
         return LeftOut(clip.path, "silent")
     digest = hashlib.sha256(samples.tobytes()).hexdigest()[:32]
-    if not has_speech(samples):
-        findings.speechless.add(digest)
     if np.mean(np.abs(samples) >= _FULL_SCALE) > _CLIPPED_SHARE:
         findings.clipped.add(digest)
     return replace(
         clip,
         digest=digest,
         duration=len(samples) / SAMPLE_RATE,
+        speech_seconds=find_speech(samples).seconds,
         warning=stream.warning,
         file_digest=digest_file(clip.path),
         fingerprint=take_fingerprint(samples),

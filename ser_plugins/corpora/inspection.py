@@ -38,7 +38,7 @@ def inspect_dataset(options: DataOptions) -> Inspection:
         faults=findings.faults,
         sample_rates=Counter(map(sample_rate_of, {clip.path for clip in dataset.clips})),
         duplicates=list(SharedAudio(dataset.clips).copies()),
-        speechless=[clip for clip in dataset.clips if clip.digest in findings.speechless],
+        speechless=[clip for clip in dataset.clips if not clip.speech_seconds],
         clipped=[clip for clip in dataset.clips if clip.digest in findings.clipped],
         remarks=remarks,
     )

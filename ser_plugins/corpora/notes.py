@@ -28,7 +28,7 @@ def clip_notes(findings: Findings) -> Iterator[str]:
     clips = findings.clips
     yield from _speaker_notes(clips)
     yield from _gender_notes(clips)
-    if speechless := sum(clip.digest in findings.speechless for clip in clips):
+    if speechless := sum(not clip.speech_seconds for clip in clips):
         yield f"No speech was detected in {_some(speechless, clips)}. They are kept, as labelled."
     if damaged := sum(bool(clip.warning) for clip in clips):
         yield (

@@ -28,6 +28,7 @@ class Clip:
     channel: int | None = None  # Counting from 1. None is the mix.
     corpus: str = field(default="", compare=False)  # The name of its corpus, folder or manifest.
     warning: str | None = field(default=None, compare=False)  # What is missing of damaged audio.
+    speech_seconds: float = field(default=0.0, compare=False)  # As the check found them.
     # The check fills these too. They show which clips share audio.
     file_digest: str = field(default="", compare=False, repr=False)
     fingerprint: Fingerprint | None = field(default=None, compare=False, repr=False)

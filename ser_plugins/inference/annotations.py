@@ -16,24 +16,31 @@ def clock(seconds: float) -> str:
 
 
 def webvtt(stretches: Iterable[Stretch]) -> str:
-    """A cue for each stretch, whose voice is its channel."""
+    """A cue for each stretch, whose voice is its channel, and a note for a warning."""
     cues = ["WEBVTT\n"]
     for stretch in stretches:
         voice = f"<v channel {stretch.channel}>" if stretch.channel else ""
         text = html.escape(_one_line(stretch.label), quote=False)
         cues.append(f"{clock(stretch.start)} --> {clock(stretch.end)}\n{voice}{text}\n")
+        if stretch.warning:
+            cues.append(f"NOTE Warning: {html.escape(_one_line(stretch.warning), quote=False)}\n")
     return "\n".join(cues)
 
 
 def textgrid(stretches: Sequence[Stretch], seconds: float = 0.0) -> str:
-    """An interval tier for each channel with speech, for a recording of `seconds`."""
+    """An interval tier for each channel with speech and for a warning, `seconds` long."""
     seconds = max([seconds, *(stretch.end for stretch in stretches)])
-    channels = channels_of(stretches)
+    tiers = {
+        f"channel {channel}" if channel else "emotion": list(
+            _intervals((s for s in stretches if s.channel == channel), seconds)
+        )
+        for channel in channels_of(stretches)
+    }
+    if stretches and (warning := stretches[-1].warning):
+        tiers["warning"] = [(0, seconds, _one_line(warning))]
     lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *_span(0, seconds)]
-    lines += ["tiers? <exists>", f"size = {len(channels)}", "item []:"]
-    for number, channel in enumerate(channels, 1):
-        intervals = list(_intervals((s for s in stretches if s.channel == channel), seconds))
-        name = f"channel {channel}" if channel else "emotion"
+    lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
+    for number, (name, intervals) in enumerate(tiers.items(), 1):
         tier = ['class = "IntervalTier"', f'name = "{name}"', *_span(0, seconds)]
         tier.append(f"intervals: size = {len(intervals)}")
         for index, (start, end, text) in enumerate(intervals, 1):

@@ -12,8 +12,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ser_plugins.audio import SAMPLE_RATE
 from ser_plugins.devices import without_tf32
-from ser_plugins.inference.reading import Reading, read_many
-from ser_plugins.inference.recordings import Audio, Embedded, Long, embed_recording
+from ser_plugins.inference.reading import Reading, read_many, segments_of
+from ser_plugins.inference.recordings import Audio, Embedded, Heard, Long, embed_recording
 from ser_plugins.model import Network
 
 SECONDS_PER_GIGABYTE = 15  # of a batch; wav2vec2's first layers then take a third of the memory
@@ -43,12 +43,14 @@ class Batcher:
     def embed_many(self, audios: Iterable[Audio], sample_rate: int | None) -> Iterator[Embedded]:
         readings = read_many(self.network.conditioner, audios, sample_rate, self.device)
         while group := self._gather(readings):
-            rows = iter(self._rows([part for reading in group for part in _segments(reading)]))
+            rows = iter(self._rows([part for reading in group for part in segments_of(reading)]))
             for reading in group:
                 if isinstance(reading, Long):
                     yield embed_recording(self.embed, reading.audio, sample_rate)
-                elif isinstance(reading, list):
-                    yield np.mean(list(islice(rows, len(reading))), axis=0)
+                elif isinstance(reading, Heard):
+                    own = list(islice(rows, len(segments_of(reading))))
+                    embedding = np.mean(own, axis=0) if own else None
+                    yield Heard(embedding, reading.seconds, reading.warning)
                 else:
                     yield reading
 
@@ -56,7 +58,7 @@ class Batcher:
         group, samples = [], 0
         for reading in islice(readings, MOST_WAITING):
             group.append(reading)
-            samples += sum(map(len, _segments(reading)))
+            samples += sum(map(len, segments_of(reading)))
             if samples >= SORTED_BATCHES * self.batch_samples:
                 break
         return group
@@ -78,7 +80,3 @@ class Batcher:
 def batch_samples(device: torch.device) -> int:
     gigabytes = torch.cuda.get_device_properties(device).total_memory / 1e9
     return round(min(SECONDS_PER_GIGABYTE * gigabytes, LONGEST_BATCH) * SAMPLE_RATE)
-
-
-def _segments(reading: Reading) -> list[Tensor]:
-    return reading if isinstance(reading, list) else []

@@ -17,14 +17,15 @@ from ser_plugins.audio import read_audio
 from ser_plugins.devices import choose_device, fastest_precision
 from ser_plugins.ensemble import Ensemble
 from ser_plugins.errors import ModelError
+from ser_plugins.evaluation.short_speech import flatten
 from ser_plugins.inference.labeller import Labeller
 from ser_plugins.inference.location import locate_model
 from ser_plugins.inference.model_folder import load_model
 from ser_plugins.inference.modules import (
     fill_label_encoder,
-    holds_speech,
     make_modules,
     normalize_audio,
+    unpadded,
 )
 from ser_plugins.inference.recordings import Audio, Embedded
 from ser_plugins.model import Recognizer
@@ -68,6 +69,8 @@ class EmotionClassifier(Labeller, EncoderClassifier):
         """
         if overrides:
             raise ModelError("a saved model takes no overrides")
+        run_opts = dict(run_opts or {})
+        run_opts["device"] = choose_device(run_opts.get("device"))
         hub = fetch_config or FetchConfig()
         folder = locate_model(
             source,
@@ -82,7 +85,6 @@ class EmotionClassifier(Labeller, EncoderClassifier):
             "audio_normalizer": normalize_audio,
             "about": saved.about,
         }
-        run_opts = {"device": choose_device()} | dict(run_opts or {})
         precision = AMPConfig.from_name(
             run_opts.get("precision") or fastest_precision(run_opts["device"])
         ).dtype
@@ -115,14 +117,14 @@ class EmotionClassifier(Labeller, EncoderClassifier):
 
     def classify_file(self, path: str | PathLike[str], **_: Any) -> Classification:
         """Like `classify_batch`, for one file of any format and length."""
-        return self._classify(self.mods.embedding_model.encode([path]))
+        return self._classify([path])
 
     def classify_batch(self, wavs: Tensor, wav_lens: Tensor | None = None) -> Classification:
         """Log posteriors, the best one, its index and its label, for each 16 kHz waveform.
 
         A clip with no speech gets uniform posteriors, the index -1 and the label None.
         """
-        return self._classify(self.encode_batch(wavs, wav_lens))
+        return self._classify(unpadded(wavs, wav_lens))
 
     def load_audio(self, path: str | PathLike[str], savedir: Any = None) -> Tensor:
         return torch.tensor(read_audio(Path(path)), device=self.device)
@@ -145,8 +147,10 @@ class EmotionClassifier(Labeller, EncoderClassifier):
         enrolment = torch.as_tensor(voice, device=self.device)
         return self.recognizer.decide_enrolled(clips, enrolment).cpu().numpy()
 
-    def _classify(self, embeddings: Tensor) -> Classification:
-        out_prob = self.mods.classifier(embeddings).squeeze(1)
+    def _classify(self, audios: list[Audio]) -> Classification:
+        embeddings, seconds = self.mods.embedding_model.encode(audios)
+        probabilities = self.mods.classifier(embeddings).squeeze(1).exp().detach().cpu().numpy()
+        out_prob = embeddings.new_tensor(flatten(probabilities, seconds, self.about)).log()
         score, index = out_prob.max(-1)
-        index = index.where(holds_speech(embeddings).squeeze(1), -1)
+        index = index.where(embeddings.new_tensor(seconds) > 0, -1)
         return out_prob, score, index, [self.labels[i] if i >= 0 else None for i in index.tolist()]

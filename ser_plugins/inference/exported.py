@@ -1,6 +1,5 @@
 """Running an exported model with ONNX Runtime. This does not import torch."""
 
-import json
 import os
 import re
 from base64 import b64decode
@@ -14,9 +13,11 @@ import numpy as np
 import onnxruntime
 
 from ser_plugins.errors import ModelError
+from ser_plugins.inference.facts import check_about, check_names
 from ser_plugins.inference.labeller import Labeller
 from ser_plugins.inference.parallel import in_threads, share_out
 from ser_plugins.inference.recordings import Audio, Embedded, embed_on_cores
+from ser_plugins.storage import parse_json
 
 FORMAT = 1
 
@@ -39,13 +40,18 @@ class ExportedModel(Labeller):
         if metadata["ser_format"] != str(FORMAT):
             raise ModelError(f"{path} was exported by a newer ser-plugins: upgrade it")
         try:
-            self._facts = {key: json.loads(metadata[key]) for key in ("labels", "members", "about")}
+            self._facts = {key: parse_json(metadata[key]) for key in ("labels", "members", "about")}
+            check_names(self.labels, "labels")
+            check_names(self.members, "members")
+            check_about(self.about)
             # A long recording and an enrolled voice are decided on after the main graph has run.
             self._deciders = {
                 key: open_session(b64decode(metadata[key]), threads=1)
                 for key in ("decide", "decide_enrolled")
                 if key == "decide" or key in metadata
             }
+            if self._session.get_outputs()[0].shape != [len(self.labels)]:
+                raise ValueError("its labels do not match its outputs")
         except Exception as error:
             raise ModelError(f"the metadata in {path} is damaged: export it again") from error
 

@@ -16,6 +16,8 @@ def check_about(about: Any) -> None:
     if not isinstance(about, dict):
         raise ValueError("its `about` is not a JSON object")
     check_names(about.get("labels", []), "labels")
+    if not isinstance(enough := about.get("enough_seconds", 1), int | float) or enough <= 0:
+        raise ValueError("its `enough_seconds` is not a positive number")
     for name in ("notes", "encoders"):
         if not _is_texts(about.get(name, [])):
             raise ValueError(f"its {name} are not a list of texts")

@@ -10,14 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from ser_plugins.audio import is_encoded
+from ser_plugins.audio.sources import name_of
 from ser_plugins.errors import AudioError, ModelError
+from ser_plugins.evaluation.short_speech import flatten
 from ser_plugins.inference.listening import Listening
 from ser_plugins.inference.listing import collect_files
 from ser_plugins.inference.recordings import (
     Audio,
     Embedded,
-    mean_row,
-    spoken_passages,
+    Heard,
+    blocks_of,
+    embed_blocks,
     without_faults,
 )
 from ser_plugins.inference.result import Prediction
@@ -52,17 +56,20 @@ class Labeller(Listening, ABC):
         *,
         start: float | None = None,
         end: float | None = None,
+        channel: int | None = None,
         voice: np.ndarray | None = None,
         threshold: float = 0.0,
     ) -> Prediction:
         """Label a file (from `start` to `end` seconds, if given), or samples at `sample_rate`.
 
         Args:
+            audio: A path, a file's bytes, an open binary file, or an array.
+            channel: Hear this channel alone. The first is 1.
             voice: This speaker's voice, from `enroll`.
             threshold: Answer "unsure" when no emotion is this likely.
         """
-        spoken = spoken_passages(audio, sample_rate, start, end)
-        return self._predictions([mean_row(map(self._embed, spoken))], voice, threshold)[0]
+        blocks = blocks_of(audio, sample_rate, start, end, channel)
+        return self._predictions([embed_blocks(self._embed, blocks)], voice, threshold)[0]
 
     def predict_many(
         self,
@@ -76,8 +83,8 @@ class Labeller(Listening, ABC):
 
         It reads a bounded number of recordings ahead, so `audios` may be of any length.
         """
-        if isinstance(audios, str | PathLike):
-            raise AudioError(f"{audios}: predict_many takes a list of recordings, not one path")
+        if is_encoded(audios):
+            raise AudioError(f"{name_of(audios)}: predict_many takes a list of recordings, not one")
         results = self._embed_many(audios, sample_rate)
         while group := list(islice(results, self._decided_together)):
             heard = [result for result in group if not isinstance(result, AudioError)]
@@ -91,9 +98,10 @@ class Labeller(Listening, ABC):
                 "this model cannot enrol a speaker: that takes a cross-fusion model with a probe, "
                 "trained on three named speakers or more"
             )
-        listed: Any = collect_files([Path(clips)]) if isinstance(clips, str | PathLike) else clips
-        embeddings = without_faults(self._embed_many(listed, sample_rate))
-        spoken = [embedding for embedding in embeddings if embedding is not None]
+        given: Any = collect_files([Path(clips)]) if isinstance(clips, str | PathLike) else clips
+        listed = [given] if is_encoded(given) else list(given)
+        results = without_faults(listed, self._embed_many(listed, sample_rate))
+        spoken = [heard.value for heard in results if heard.value is not None]
         if not spoken:
             raise AudioError("no speech was found in the enrolment clips")
         return np.stack(spoken)
@@ -116,24 +124,27 @@ class Labeller(Listening, ABC):
         return 1
 
     def _predictions(
-        self, embeddings: list[np.ndarray | None], voice: np.ndarray | None, threshold: float
+        self, results: list[Heard[np.ndarray]], voice: np.ndarray | None, threshold: float
     ) -> list[Prediction]:
-        spoken = [embedding for embedding in embeddings if embedding is not None]
+        spoken = [heard.value for heard in results if heard.value is not None]
         decided = iter(self._decide(np.stack(spoken), voice) if spoken else [])
-        return [
-            Prediction(None, {}) if row is None else self._prediction(row, next(decided), threshold)
-            for row in embeddings
-        ]
+        predictions = []
+        for heard in results:
+            verdict, members = Prediction(None, {}), {}
+            if heard.value is not None:
+                verdict = Prediction.of(self._scores(next(decided), heard.seconds), threshold)
+                members = self._opinions(heard.value, heard.seconds)
+            predictions.append(replace(verdict, members=members, warning=heard.warning))
+        return predictions
 
-    def _prediction(
-        self, embedding: np.ndarray, probabilities: np.ndarray, threshold: float
-    ) -> Prediction:
-        prediction = Prediction.of(self._by_label(probabilities), threshold)
-        if not self.members:
-            return prediction
-        opinions = map(self._by_label, embedding.reshape(len(self.members), -1))
-        members = dict(zip(self.members, map(Prediction.of, opinions), strict=True))
-        return replace(prediction, members=members)
+    def _opinions(self, embedding: np.ndarray, seconds: float) -> dict[str, Prediction]:
+        """An ensemble's embedding is its members' probabilities."""
+        rows = np.split(embedding, len(self.members)) if self.members else []
+        opinions = (Prediction.of(self._scores(row, seconds)) for row in rows)
+        return dict(zip(self.members, opinions, strict=True))
 
-    def _by_label(self, probabilities: np.ndarray) -> dict[str, float]:
-        return dict(zip(self.labels, probabilities.tolist(), strict=True))
+    def _scores(self, probabilities: np.ndarray, seconds: float) -> dict[str, float]:
+        if not np.isfinite(probabilities).all():
+            raise ModelError("the model's scores are not numbers: its weights are damaged")
+        flattened = flatten(probabilities, seconds, self.about)
+        return dict(zip(self.labels, flattened.tolist(), strict=True))

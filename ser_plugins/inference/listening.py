@@ -5,8 +5,17 @@ from functools import partial
 from typing import Any
 
 from ser_plugins.audio import SAMPLE_RATE
+from ser_plugins.audio.sources import name_of
 from ser_plugins.inference.live import Stream
-from ser_plugins.inference.timeline import SMOOTHING, Stretch, label_phrases, phrases_of, smooth
+from ser_plugins.inference.timeline import (
+    SMOOTHING,
+    Stretch,
+    label_phrases,
+    phrases_of,
+    smooth,
+    tracks_of,
+    with_warning,
+)
 
 
 class Listening:
@@ -33,8 +42,9 @@ class Listening:
             voice, threshold: As for `predict`.
         """
         predict_many = partial(self.predict_many, sample_rate=SAMPLE_RATE, voice=voice)
-        stretches = label_phrases(phrases_of(audio, sample_rate, per_channel), predict_many)
-        return smooth(stretches, smoothing, threshold)
+        tracks = tracks_of(audio, sample_rate, per_channel)
+        stretches = smooth(label_phrases(phrases_of(tracks), predict_many), smoothing, threshold)
+        return with_warning(stretches, tracks, name_of(audio))
 
     def stream(
         self, sample_rate: int, *, channels: int = 1, voice: Any = None, threshold: float = 0.0

@@ -53,7 +53,8 @@ class Listing:
 
     def _fields(self, prediction: Prediction) -> Row:
         opinions = {name: _verdict(opinion) for name, opinion in prediction.members.items()}
-        return _verdict(prediction) | ({"members": opinions} if self.members else {})
+        fields = _verdict(prediction) | ({"members": opinions} if self.members else {})
+        return fields | ({"warning": prediction.warning} if prediction.warning else {})
 
 
 def _verdict(prediction: Prediction) -> Row:
@@ -75,6 +76,8 @@ def print_table(rows: Iterable[Row], labels: list[str], stream: TextIO) -> None:
                 f"{max(verdict['scores'].values()):4.0%}  {whose}"
                 for whose, verdict in verdicts
             )
+        if "warning" in row:
+            line += f"\n{'warning':{width}}        {row['path']}: {row['warning']}"
         print(line, file=stream, flush=True)
 
 
@@ -86,7 +89,8 @@ def _place(row: Row) -> str:
 def print_csv(rows: Listing, labels: list[str], stream: TextIO) -> None:
     verdict = ["label", *(f"p_{label}" for label in labels)]
     opinions = [f"{member}.{column}" for member in rows.members for column in verdict]
-    write_csv(stream, map(_flatten, rows), ["path", *rows.places, *verdict, *opinions, "error"])
+    columns = ["path", *rows.places, *verdict, *opinions, "error", "warning"]
+    write_csv(stream, map(_flatten, rows), columns)
 
 
 def _flatten(row: Row) -> Row:

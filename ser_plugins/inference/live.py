@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from ser_plugins.audio import SAMPLE_RATE
+from ser_plugins.audio.mixing import Mixer, to_float
 from ser_plugins.audio.phrases import Phrase, PhraseFinder
-from ser_plugins.audio.samples import as_array, check_limits, join, resampler, to_mono
+from ser_plugins.audio.samples import as_array, check_limits, resampler
 from ser_plugins.errors import AudioError
 from ser_plugins.inference.result import Prediction
 from ser_plugins.inference.timeline import Stretch
 
 _WINDOW = 4 * SAMPLE_RATE  # The most that is labelled of a phrase that is still being spoken.
+_MIXING_WINDOW = 0.096  # Seconds that several channels are held back: a quarter of an update.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,7 @@ class Stream:
         if channels < 1:
             raise AudioError("a stream has at least one channel")
         self._predict, self._channels = predict, channels
+        self._mixer = Mixer(sample_rate, _MIXING_WINDOW)
         self._resample = resampler(sample_rate)
         self._finder = PhraseFinder()
         self._closed = False
@@ -49,27 +52,27 @@ class Stream:
         if self._closed:
             raise AudioError("the stream is closed")
         try:
-            samples = self._mono(as_array(chunk))
+            channels = self._as_channels(as_array(chunk))
         except AudioError as fault:
             raise AudioError(f"the chunk: {fault}") from None
-        return self._hear(self._resample(samples))
+        return self._hear(self._resample(self._mixer.mix(channels)))
 
     def close(self) -> list[Update]:
         """End the audio, and get the last updates."""
         if self._closed:
             return []
         self._closed = True
-        updates = self._hear(self._resample(join([]), last=True))
+        updates = self._hear(self._resample(self._mixer.finish(), last=True))
         return updates + [self._label(phrase, final=True) for phrase in self._finder.finish()]
 
-    def _mono(self, chunk: np.ndarray) -> np.ndarray:
+    def _as_channels(self, chunk: np.ndarray) -> np.ndarray:
         if not chunk.size:
-            return join([])
+            return np.zeros((self._channels, 0), np.float32)
         if chunk.ndim > 2 or chunk.size != len(chunk) * self._channels:
             raise AudioError(f"shape {chunk.shape} is not [time, channels={self._channels}]")
         if chunk.dtype == np.int64:  # Python's integers. One chunk cannot tell their depth.
             chunk = chunk / 2.0**15
-        return to_mono(chunk.reshape(-1, self._channels).T)
+        return to_float(chunk.reshape(-1, self._channels).T)
 
     def _hear(self, samples: np.ndarray) -> list[Update]:
         updates = []

@@ -34,16 +34,17 @@ class Embedder(nn.Module):
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> Tensor:
         """[batch, samples] and relative lengths to [batch, 1, width]."""
-        ends = (lengths.double() * waveforms.shape[1]).round().long().tolist()
-        clips = [waveform[:end] for waveform, end in zip(waveforms.cpu(), ends, strict=True)]
-        return self.encode(clips)
+        return self.encode(unpadded(waveforms, lengths))[0]
 
-    def encode(self, audios: Iterable[Audio]) -> Tensor:
-        """Files, or samples at 16 kHz, to [batch, 1, width]. No speech embeds to zeros."""
+    def encode(self, audios: list[Audio]) -> tuple[Tensor, list[float]]:
+        """Files, or samples at 16 kHz, to [batch, 1, width], and the seconds of speech in each.
+
+        No speech embeds to zeros.
+        """
         silence = np.zeros(self.recognizer.embedding_width, np.float32)
-        results = without_faults(self.embed_many(audios, SAMPLE_RATE))
-        rows = np.stack([silence if row is None else row for row in results])
-        return torch.tensor(rows[:, None], device=self.device)
+        results = list(without_faults(audios, self.embed_many(audios, SAMPLE_RATE)))
+        rows = np.stack([silence if heard.value is None else heard.value for heard in results])
+        return torch.tensor(rows[:, None], device=self.device), [heard.seconds for heard in results]
 
     @torch.no_grad()
     def embed(self, passage: np.ndarray) -> np.ndarray:
@@ -73,11 +74,15 @@ class Decider(nn.Module):
     def forward(self, embeddings: Tensor) -> Tensor:
         probabilities = self.recognizer.decide(embeddings).clamp(min=1e-30)
         uniform = 1 / probabilities.shape[-1]
-        return probabilities.where(holds_speech(embeddings)[..., None], uniform).log()
+        return probabilities.where(embeddings.any(-1, keepdim=True), uniform).log()
 
 
-def holds_speech(embeddings: Tensor) -> Tensor:
-    return embeddings.any(-1)
+def unpadded(waveforms: Tensor, lengths: Tensor | None) -> list[Audio]:
+    """The clips of a SpeechBrain batch, whose `lengths` are relative."""
+    clips = torch.atleast_2d(waveforms).cpu()
+    shares = torch.ones(len(clips)) if lengths is None else lengths
+    ends = (shares.double() * clips.shape[1]).round().long().tolist()
+    return [clip[:end] for clip, end in zip(clips, ends, strict=True)]
 
 
 def make_modules(

@@ -33,6 +33,8 @@ def plot_timeline(path: Path, stretches: Sequence[Stretch], labels: Sequence[str
         title = f"{name}, channel {channel}" if channel else name
         axes.set_title(title, loc="left", color=_INK, fontsize=11, parse_math=False)
     panels[-1].set_xlabel("minutes" if unit == 60 else "seconds", color=_INK)
+    for warning in filter(None, (stretch.warning for stretch in stretches)):
+        figure.supxlabel(f"Warning: {warning}", color=_INK, fontsize=9, parse_math=False, wrap=True)
     return figure
 
 

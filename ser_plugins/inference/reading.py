@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from threading import Timer
 from typing import Any, cast
@@ -15,7 +16,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import AudioError
-from ser_plugins.inference.recordings import Audio, Long, if_short
+from ser_plugins.inference.recordings import Audio, Heard, Long, if_short
 from ser_plugins.inference.workers import on_cores
 
 MANY = 200  # files that repay starting processes, which do not share Python's lock
@@ -24,7 +25,7 @@ FILES_PER_JOB = 8
 # Seconds that the processes wait for another call. No longer, as they hold the caller's open files.
 LINGER = 5
 
-Reading = list[Tensor] | Long | AudioError | None  # a recording's segments, or why it has none
+Reading = Heard[list[Tensor]] | Long | AudioError  # a recording's segments, or why it has none
 Packed = tuple[Tensor, list]
 Job = tuple[list[str], Path | None]  # files, and the working folder if they depend on it
 
@@ -41,10 +42,14 @@ def read_many(
         pack = partial(_pack, conditioner, sample_rate)
         jobs = on_cores(pack, ([audio] for audio in audios))
     for samples, outcomes in jobs:
-        lengths = [n for outcome in outcomes if isinstance(outcome, list) for n in outcome]
-        segments = iter(samples.to(device).split(lengths))
-        for outcome in outcomes:
-            yield list(islice(segments, len(outcome))) if isinstance(outcome, list) else outcome
+        lengths = list(map(segments_of, outcomes))
+        segments = iter(samples.to(device).split(list(chain.from_iterable(lengths))))
+        for outcome, own in zip(outcomes, lengths, strict=True):
+            yield replace(outcome, value=list(islice(segments, len(own)))) if own else outcome
+
+
+def segments_of(reading: Heard[list[Any]] | Long | AudioError) -> list[Any]:
+    return (reading.value or []) if isinstance(reading, Heard) else []
 
 
 def _are_many_files(audios: Iterable[Audio]) -> bool:

@@ -1,22 +1,36 @@
 """From a file or an array to one embedding, given a way to embed a passage. No torch here."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
-from os import PathLike
-from pathlib import Path
+from typing import Generic
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ser_plugins.audio import from_samples, has_speech, passages, stream_audio
-from ser_plugins.errors import AudioError
+from ser_plugins.audio import Source, from_samples, is_encoded, rereadable, stream_audio
+from ser_plugins.audio.samples import from_channels
+from ser_plugins.audio.sources import name_of
+from ser_plugins.audio.speech import SpokenPassages
+from ser_plugins.errors import AudioError, AudioWarning
 from ser_plugins.inference.parallel import Result
 
-Audio = str | PathLike[str] | ArrayLike
+Audio = Source | ArrayLike
 Embed = Callable[[np.ndarray], np.ndarray]  # [samples] to [segments, width]
-Embedded = np.ndarray | AudioError | None  # a recording's embedding, its fault, or no speech
+
+
+@dataclass(frozen=True)
+class Heard(Generic[Result]):
+    """What was made of a recording's speech, such as its embedding. None if it has no speech."""
+
+    value: Result | None
+    seconds: float  # Of speech.
+    warning: str | None  # What is missing of damaged audio.
+
+
+Embedded = Heard[np.ndarray] | AudioError
 
 
 @dataclass(frozen=True)
@@ -26,40 +40,58 @@ class Long:
     audio: Audio
 
 
-def spoken_passages(
-    audio: Audio, sample_rate: int | None, start: float | None = None, end: float | None = None
-) -> Iterator[np.ndarray]:
-    """The passages of a file or an array that hold speech, one at a time."""
-    blocks: Iterable[np.ndarray]
-    if isinstance(audio, str | PathLike):
-        blocks = stream_audio(Path(audio), start, end)
-    elif sample_rate is None:
+def blocks_of(
+    audio: Audio,
+    sample_rate: int | None,
+    start: float | None = None,
+    end: float | None = None,
+    channel: int | None = None,
+) -> Iterable[np.ndarray]:
+    """A file or an array as mono samples at 16 kHz."""
+    if is_encoded(audio):
+        return stream_audio(audio, start, end, channel=channel)
+    if sample_rate is None:
         raise AudioError("samples need their rate: predict(samples, sample_rate=...)")
-    elif start is not None or end is not None:
+    if start is not None or end is not None:
         raise AudioError("start and end are for files: slice the samples instead")
-    else:
-        blocks = [from_samples(audio, sample_rate)]
-    return filter(has_speech, passages(blocks))
+    if channel is None:
+        return [from_samples(audio, sample_rate)]
+    channels = from_channels(audio, sample_rate)
+    if not 1 <= channel <= len(channels):
+        raise AudioError(f"the array: has no channel {channel}")
+    return [channels[channel - 1]]
+
+
+def warning_of(blocks: Iterable[np.ndarray]) -> str | None:
+    """What is missing of a recording that has been read to its end."""
+    return getattr(blocks, "warning", None)
+
+
+def embed_blocks(embed: Embed, blocks: Iterable[np.ndarray]) -> Heard[np.ndarray]:
+    spoken = SpokenPassages(blocks)
+    return Heard(mean_row(map(embed, spoken)), spoken.seconds, warning_of(blocks))
 
 
 def embed_recording(embed: Embed, audio: Audio, sample_rate: int | None) -> Embedded:
     try:
-        return mean_row(map(embed, spoken_passages(audio, sample_rate)))
+        return embed_blocks(embed, blocks_of(audio, sample_rate))
     except AudioError as error:
         return error
 
 
 def if_short(
     work: Callable[[np.ndarray], Result], audio: Audio, sample_rate: int | None
-) -> Result | Long | AudioError | None:
-    """`work` on a recording's only spoken passage."""
+) -> Heard[Result] | Long | AudioError:
+    """`work` on a recording's only passage of speech."""
     try:
-        spoken = list(islice(spoken_passages(audio, sample_rate), 2))
+        audio = rereadable(audio) if is_encoded(audio) else audio
+        spoken = SpokenPassages(blocks := blocks_of(audio, sample_rate))
+        first = list(islice(spoken, 2))
     except AudioError as error:
         return error
-    if len(spoken) > 1:
+    if len(first) > 1:
         return Long(audio)
-    return work(spoken[0]) if spoken else None
+    return Heard(work(first[0]) if first else None, spoken.seconds, warning_of(blocks))
 
 
 def embed_on_cores(
@@ -82,10 +114,13 @@ def embed_on_cores(
             yield result
 
 
-def without_faults(results: Iterable[Embedded]) -> Iterator[np.ndarray | None]:
-    for result in results:
+def without_faults(audios: list[Audio], results: Iterable[Embedded]) -> Iterator[Heard[np.ndarray]]:
+    """For callers whose results have no room for them: raise an error, and issue a warning."""
+    for audio, result in zip(audios, results, strict=True):
         if isinstance(result, AudioError):
             raise result
+        if result.warning and is_encoded(audio):
+            warnings.warn(f"{name_of(audio)}: {result.warning}", AudioWarning, stacklevel=2)
         yield result
 
 

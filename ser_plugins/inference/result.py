@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass, field
 
-UNSURE = "unsure"
+from ser_plugins.corpora.vocabulary import UNSURE
 
 
 @dataclass(frozen=True)
 class Prediction:
     """The likeliest emotion and each one's probability. Without speech: None, and no scores.
 
-    An ensemble also gives the prediction of each of its `members`.
+    An ensemble also gives the prediction of each of its `members`. Where the audio is damaged,
+    `warning` says what is missing.
     """
 
     label: str | None
     scores: dict[str, float]
     members: dict[str, "Prediction"] = field(default_factory=dict)
+    warning: str | None = None
 
     @classmethod
     def of(cls, scores: dict[str, float], threshold: float = 0.0) -> "Prediction":

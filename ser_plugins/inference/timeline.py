@@ -2,23 +2,25 @@
 
 import heapq
 import math
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import tee
 from operator import attrgetter
-from os import PathLike
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ser_plugins.audio import read_header, stream_audio
+from ser_plugins.audio import is_encoded, read_header, rereadable, stream_audio
 from ser_plugins.audio.phrases import Phrase, find_phrases
 from ser_plugins.audio.samples import from_channels
-from ser_plugins.errors import AudioError, SettingsError
+from ser_plugins.errors import AudioError, AudioWarning, SettingsError
+from ser_plugins.inference.recordings import warning_of
 from ser_plugins.inference.result import Prediction
 
 SMOOTHING = 2.0  # Seconds.
+Tracks = dict[int | None, Iterable[np.ndarray]]
 Blended = TypeVar("Blended", bound=Prediction)
 
 
@@ -31,19 +33,36 @@ class Stretch(Prediction):
     channel: int | None = None
 
 
-def phrases_of(audio: Any, sample_rate: float | None, per_channel: bool) -> Iterator[Phrase]:
-    """The phrases of a file or an array, in the order in which they start."""
-    tracks: list[Iterable[np.ndarray]]
-    if isinstance(audio, str | PathLike):
-        count = read_header(audio).channels
+def tracks_of(audio: Any, sample_rate: float | None, per_channel: bool) -> Tracks:
+    """The mix of a file or an array, under None, or else each channel under its number."""
+    if is_encoded(audio):
+        count = read_header(source := rereadable(audio)).channels
         channels = range(1, count + 1) if per_channel else [None]
-        tracks = [stream_audio(audio, channel=channel) for channel in channels]
-    elif sample_rate is None:
+        return {channel: stream_audio(source, channel=channel) for channel in channels}
+    if sample_rate is None:
         raise AudioError("samples need their rate: timeline(samples, sample_rate=...)")
-    else:
-        tracks = [[track] for track in from_channels(audio, sample_rate, mix=not per_channel)]
-    found = (find_phrases(track, n if per_channel else None) for n, track in enumerate(tracks, 1))
+    tracks = from_channels(audio, sample_rate, mix=not per_channel)
+    return {n if per_channel else None: [track] for n, track in enumerate(tracks, 1)}
+
+
+def phrases_of(tracks: Tracks) -> Iterator[Phrase]:
+    """The phrases of all the tracks, in the order in which they start."""
+    found = (find_phrases(blocks, channel) for channel, blocks in tracks.items())
     return heapq.merge(*found, key=attrgetter("start"))
+
+
+def with_warning(stretches: Iterable[Stretch], tracks: Tracks, name: str) -> Iterator[Stretch]:
+    """What is missing of a file is known at its end, so the last stretch says it."""
+    last = None
+    for stretch in stretches:
+        if last:
+            yield last
+        last = stretch
+    warning = next(filter(None, map(warning_of, tracks.values())), None)
+    if last:
+        yield replace(last, warning=warning)
+    elif warning:
+        warnings.warn(f"{name}: {warning}", AudioWarning, stacklevel=2)
 
 
 def label_phrases(

@@ -15,8 +15,10 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 from tqdm import tqdm
 
-from ser_plugins.audio import has_speech, passages, read_audio
+from ser_plugins.audio import passages, stream_audio
 from ser_plugins.audio.degradations import AUGMENTATION_VERSION, augment, generator_for
+from ser_plugins.audio.samples import join
+from ser_plugins.audio.speech import SpokenPassages
 from ser_plugins.corpora import Clip
 from ser_plugins.devices import without_tf32
 from ser_plugins.inference.provenance import encoder_names
@@ -28,7 +30,7 @@ from ser_plugins.plugins import describe
 from ser_plugins.storage import fingerprint
 from ser_plugins.training.inventory import features_folder, label_shelf
 
-VERSION = 2  # raise it when the same settings come to give other features
+VERSION = 3  # raise it when the same settings come to give other features
 KEPT_BYTES = 2**28  # the first segments that are read stay in memory, up to this size
 GPU_BATCH = 16  # segments extracted together; a CPU is faster with one
 
@@ -120,12 +122,11 @@ class FeatureCache:
         return len(lacking)
 
     def _segments(self, clip: Clip, view: int) -> list[Tensor]:
-        samples = read_audio(clip.path, clip.start, clip.end, channel=clip.channel)
+        samples = join(stream_audio(clip.path, clip.start, clip.end, channel=clip.channel))
         if view:
             samples = augment(samples, generator_for(clip.digest, view))
-        parts = list(passages([samples]))
         # Someone labelled this clip, so it counts even if no speech is found in it.
-        spoken = [part for part in parts if has_speech(part)] or parts
+        spoken = list(SpokenPassages([samples])) or passages([samples])
         conditioner = self.network.conditioner
         return [segment for part in spoken for segment in conditioner(torch.tensor(part))]
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -11,6 +12,7 @@ from ser_plugins.errors import ModelError, SettingsError
 from ser_plugins.evaluation.metrics import final_score, score, summary
 from ser_plugins.evaluation.outputs import REPORT, describe_data, write_outputs
 from ser_plugins.evaluation.predictions import Predictions
+from ser_plugins.evaluation.short_speech import describe_lengths, flatten
 from ser_plugins.inference.location import WEIGHTS, read_about
 from ser_plugins.inference.training_clips import save_training_clips
 from ser_plugins.storage import fingerprint
@@ -91,6 +93,7 @@ def _run_claimed(
     settings = hparams.settings
     about: dict[str, Any] = {"hparams": hparams.name, "protocol": settings.protocol}
     about |= describe_data(dataset, folds)
+    about |= describe_lengths([clip.speech_seconds for clip in dataset.clips])
     _introduce(dataset, about["notes"])
     saved = run_on_main(_has_sound_model, [folder])
     results = []
@@ -109,7 +112,8 @@ def _run_claimed(
     if settings.only_fold:
         return
 
-    tested = [result.test for result in results]
+    model_about = run_on_main(read_about, [folder.model]) if saved else about
+    tested = [_as_the_model_answers(result.test, model_about) for result in results]
     scores = final_score(Predictions.join(tested))
     if not saved:
         model = trainer.final_model(folds, results)
@@ -152,6 +156,11 @@ def _has_sound_model(folder: RunFolder) -> bool:
     except ModelError as error:
         raise ModelError(f"{error}. Delete {folder.model / WEIGHTS} to train it again") from error
     return True
+
+
+def _as_the_model_answers(test: Predictions, about: dict[str, Any]) -> Predictions:
+    seconds = [clip.speech_seconds for clip in test.clips]
+    return replace(test, probabilities=flatten(test.probabilities, seconds, about))
 
 
 def _finish(

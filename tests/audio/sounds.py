@@ -5,7 +5,6 @@ import numpy as np
 import soundfile
 
 from ser_plugins.audio import stream_audio
-from ser_plugins.corpora import demo
 
 RATE = 16_000
 
@@ -18,16 +17,52 @@ def voice(seconds=1.0, rate=RATE, pitch=150.0):
     return (0.25 * harmonics * np.sin(3 * np.pi * time) ** 2).astype(np.float32)
 
 
+def phrase(seconds=1.3, seed=0, pitch=120):
+    """Made-up syllables with moving formants and hissed consonants, which pass for speech."""
+    random = np.random.default_rng(seed)
+    time = np.arange(round(seconds * RATE)) / RATE
+    syllables = np.cumsum([0, *random.uniform(0.14, 0.26, round(seconds / 0.14))])
+
+    def glide(lowest, highest):
+        return np.interp(time, syllables, random.uniform(lowest, highest, len(syllables)))
+
+    hertz = pitch * glide(0.85, 1.25)
+    phase = 2 * np.pi * np.cumsum(hertz) / RATE
+    formants = glide(300, 800), glide(900, 2100), glide(2300, 2900)
+    vowels = np.zeros(len(time))
+    for k in range(1, 3500 // pitch):
+        gain = np.prod([f**2 / (f**2 - (k * hertz) ** 2 + 100j * k * hertz) for f in formants], 0)
+        vowels += np.imag(gain * np.exp(1j * k * phase)) / k
+    opening = np.sin(np.pi * np.interp(time, syllables, np.arange(len(syllables)))) ** 2
+    hiss = np.diff(random.normal(size=len(time) + 1)) * (1 - opening) ** 6 * glide(-1, 1).clip(0)
+    sound = vowels / np.abs(vowels).max() * opening**0.7 + 0.1 * hiss
+    return (0.5 * sound * np.minimum(np.minimum(time, time[::-1]) / 0.03, 1)).astype(np.float32)
+
+
 def talk(phrases=3, pause=1.0):
-    """Synthetic phrases that Silero takes for speech, between pauses, and each one's times."""
-    random = np.random.default_rng(0)
-    parts, spans, time = [np.zeros(round(pause * RATE))], [], pause
-    for _ in range(phrases):
-        phrase = demo._utterance(110, demo._MANNERS["angry"], random) / 2
-        parts += [phrase, parts[0]]
-        spans.append((time, time + len(phrase) / RATE))
+    """Phrases between pauses, and each one's times."""
+    parts, spans, time = [np.zeros(round(pause * RATE), np.float32)], [], pause
+    for seed in range(phrases):
+        parts += [spoken := phrase(1.1 + seed % 4 / 10, seed), parts[0]]
+        spans.append((time, time + len(spoken) / RATE))
         time = spans[-1][1] + pause
-    return np.concatenate(parts).astype(np.float32), spans
+    return np.concatenate(parts), spans
+
+
+def ring(seconds=4):
+    """A ringback tone: one second on, two off."""
+    time = np.arange(seconds * RATE) / RATE
+    tones = np.sin(2 * np.pi * 440 * time) + np.sin(2 * np.pi * 480 * time)
+    return (0.4 * tones * (time % 3 < 1)).astype(np.float32)
+
+
+def music(seconds=4):
+    """Plucked chords, four to a second."""
+    time = np.arange(seconds * RATE) / RATE
+    notes = np.random.default_rng(0).integers(-12, 12, 4 * seconds).repeat(RATE // 4)
+    phase = 2 * np.pi * 262 * 2 ** (notes / 12) * time
+    chords = sum(np.sin(k * step * phase) / k**2 for k in (1, 2, 3) for step in (1, 1.26, 1.5))
+    return (0.2 * chords * np.exp(-8 * (time % 0.25))).astype(np.float32)
 
 
 def write(path, samples, rate=RATE, **options):

@@ -129,6 +129,7 @@ def test_the_file_is_standard_and_tells_nothing_of_this_machine(file, run):
 
 def test_a_file_that_is_not_an_export_is_refused(file, tmp_path):
     path, graph = tmp_path / "other.onnx", onnx.load(file)
+    sound = {entry.key: entry.value for entry in graph.metadata_props}
     with pytest.raises(ModelError, match="no model file"):
         open_model(path)
     path.write_bytes(file.read_bytes()[:5000])
@@ -138,6 +139,9 @@ def test_a_file_that_is_not_an_export_is_refused(file, tmp_path):
         ({}, "not written by"),
         ({"ser_format": "2"}, "newer"),
         ({"ser_format": "1"}, "damaged"),
+        (sound | {"labels": '["a", "b", "c", "a"]'}, "damaged"),
+        (sound | {"labels": '["a", "b", "c"]'}, "damaged"),
+        (sound | {"about": "null"}, "damaged"),
     ]:
         onnx.helper.set_model_props(graph, metadata)
         onnx.save(graph, path)

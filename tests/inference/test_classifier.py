@@ -1,5 +1,6 @@
 """A clip's result depends on its speech, and on nothing else."""
 
+import io
 import tracemalloc
 
 import numpy as np
@@ -11,10 +12,9 @@ from speechbrain.inference.classifiers import EncoderClassifier
 from torch.nn.utils.rnn import pad_sequence
 
 from ser_plugins import EmotionClassifier
-from ser_plugins.audio import read_audio
-from ser_plugins.errors import AudioError
-
-RATE = 16_000
+from ser_plugins.audio import read_audio, speech
+from ser_plugins.errors import AudioError, AudioWarning, SettingsError
+from tests.audio.sounds import RATE, music, phrase, ring, write
 
 
 @pytest.fixture(scope="module")
@@ -29,16 +29,21 @@ def model(run):
 
 
 @pytest.fixture(scope="module")
-def voice(demo):
-    return read_audio(demo.clips[0].path)
+def voice():
+    return (phrase() * 2**15).round() / 2**15  # As a 16-bit file holds it.
 
 
-def scores(model, *audio):
-    return np.array(list(model.predict(*audio).scores.values()))
+@pytest.fixture(scope="module")
+def clean(voice, tmp_path_factory):
+    return write(tmp_path_factory.mktemp("clean") / "clean.wav", voice)
 
 
-def test_it_has_speechbrains_interface(model, demo, voice):
-    out_prob, score, index, text_lab = model.classify_file(demo.clips[0].path)
+def scores(model, *audio, **options):
+    return np.array(list(model.predict(*audio, **options).scores.values()))
+
+
+def test_it_has_speechbrains_interface(model, clean, voice):
+    out_prob, score, index, text_lab = model.classify_file(clean)
     assert isinstance(model, EncoderClassifier)
     assert out_prob.shape == (1, 4)
     assert out_prob.exp().sum() == pytest.approx(1)
@@ -78,16 +83,68 @@ def test_a_clip_with_no_speech_gets_no_label(model, voice, level):
     torch.testing.assert_close(out_prob[0].exp(), torch.full([4], 0.25))
 
 
-def test_every_way_in_gives_the_clean_files_result(model, demo, voice, tmp_path):
-    expected = scores(model, demo.clips[0].path)
+def test_every_way_in_gives_the_clean_files_result(model, clean, voice, tmp_path):
+    expected = scores(model, clean)
+    for content in (clean.read_bytes(), io.BytesIO(clean.read_bytes())):
+        np.testing.assert_array_equal(scores(model, content), expected)
+    np.testing.assert_allclose(scores(model, np.outer(voice, [1, -1]), RATE), expected, atol=1e-4)
     stereo = np.stack([voice, voice], axis=1)
     for samples in (voice, stereo, stereo.T, torch.tensor(voice), (voice * 2**15).astype("int16")):
         np.testing.assert_allclose(scores(model, samples, RATE), expected, atol=1e-4)
     resampled = soxr.resample(stereo, RATE, 44_100)
     soundfile.write(tmp_path / "a.flac", resampled, 44_100, "PCM_24")
-    at_the_wrong_rate = np.abs(scores(model, resampled, RATE) - expected).max()
     for audio in ([tmp_path / "a.flac"], [resampled, 44_100]):
-        assert np.abs(scores(model, *audio) - expected).max() < min(0.02, at_the_wrong_rate / 2)
+        assert np.abs(scores(model, *audio) - expected).max() < 0.005
+
+
+@pytest.mark.parametrize("other", [ring, music])
+def test_other_sounds_get_no_label_and_change_none(model, voice, other):
+    sound, pause = other(), np.zeros(RATE // 2, np.float32)
+    mixed = np.concatenate([sound, pause, voice, pause, sound])
+    expected = scores(model, voice, RATE)
+    np.testing.assert_allclose(scores(model, mixed, RATE), expected, atol=1e-4)
+    alone, among = model.predict_many([sound, mixed], RATE)
+    assert (alone.label, list(among.scores.values())) == (None, pytest.approx(expected, abs=1e-4))
+    assert model.classify_batch(torch.tensor(sound))[3] == [None]
+    assert not list(model.timeline(sound, RATE))
+
+
+def test_one_channel_is_heard_alone(model, voice, tmp_path):
+    call = np.stack([other := phrase(seed=1, pitch=190), voice], axis=1)
+    for audio in ([write(tmp_path / "call.wav", call, subtype="FLOAT")], [call, RATE]):
+        for channel, side in enumerate([other, voice], 1):
+            expected = scores(model, side, RATE)
+            np.testing.assert_allclose(scores(model, *audio, channel=channel), expected, atol=1e-4)
+        with pytest.raises(AudioError, match="no channel 3"):
+            model.predict(*audio, channel=3)
+
+
+def test_a_damaged_file_is_labelled_and_says_what_is_missing(model, clean, tmp_path):
+    (cut := tmp_path / "cut.wav").write_bytes(clean.read_bytes()[: -2 * RATE // 5])
+    result = model.predict(cut)
+    assert result.label and "0.2 s of 1.3 s are missing" in result.warning
+    assert [r.warning for r in model.predict_many([clean, cut])] == [None, result.warning]
+    with pytest.warns(AudioWarning, match=r"cut\.wav: .* missing"):
+        model.classify_file(cut)
+
+
+def test_a_moment_of_speech_gets_flatter_probabilities(classifier, voice, monkeypatch):
+    def log_odds(samples):
+        found = np.log(scores(classifier, samples, RATE))
+        batched = classifier.classify_batch(torch.tensor(samples))[0][0].cpu()
+        np.testing.assert_allclose(batched, found, atol=1e-4)
+        return found - found.mean()
+
+    moment, whole = log_odds(voice[: RATE // 4]), log_odds(voice)
+    monkeypatch.setitem(classifier.about, "enough_seconds", 0.1)
+    share = moment / log_odds(voice[: RATE // 4])
+    assert share == pytest.approx(share[0], abs=0.01) and 0 < share[0] < 0.5
+    np.testing.assert_array_equal(log_odds(voice), whole)
+
+
+def test_an_unsupported_device_is_refused_by_name(run):
+    with pytest.raises(SettingsError, match="mps"):
+        EmotionClassifier.from_hparams(run.model, run_opts={"device": "mps"})
 
 
 def test_speechbrains_loading_arguments_are_accepted(run):
@@ -125,8 +182,14 @@ def test_inference_is_deterministic(model, voice):
     assert model.predict(voice, RATE) == model.predict(voice, RATE)
 
 
+@pytest.fixture
+def all_is_speech(monkeypatch):
+    """The detector is not fooled by a synthetic voice for long."""
+    monkeypatch.setattr(speech, "find_speech", lambda samples: (samples, len(samples) / RATE))
+
+
 @pytest.mark.parametrize("seconds", [50, 130])
-def test_the_end_of_a_long_clip_counts(model, demo, voice, seconds):
+def test_the_end_of_a_long_clip_counts(model, demo, voice, seconds, all_is_speech):
     steady = np.resize(voice, seconds * RATE)
     changed = steady.copy()
     changed[-10 * RATE :] = np.resize(read_audio(demo.clips[-1].path), 10 * RATE)
@@ -139,7 +202,7 @@ def test_a_few_samples_or_nan_never_give_nan(model, voice):
         model.classify_batch(torch.full([1, RATE], torch.nan))
 
 
-def test_memory_is_flat_in_a_recordings_length(model, voice, tmp_path, monkeypatch):
+def test_memory_is_flat_in_a_recordings_length(model, voice, tmp_path, monkeypatch, all_is_speech):
     network = model.recognizer
     heard = []
 

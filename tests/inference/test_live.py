@@ -41,6 +41,14 @@ def test_every_second_of_audio_brings_two_updates(rate):
     assert np.convolve(counts, np.ones(50), "valid").min() >= 2
 
 
+def test_channels_that_cancel_are_heard():
+    def spans(audio, channels):
+        heard = updates(Stream(digest, RATE, channels), np.array_split(audio, 37))
+        return [(update.start, update.end) for update in heard if update.final]
+
+    assert spans(np.outer(SPEECH, [1, -1]), 2) == spans(SPEECH, 1) != []
+
+
 def test_the_final_updates_are_the_timeline(classifier):
     heard = updates(classifier.stream(RATE), np.array_split(SPEECH[: -RATE // 2], 9))
     timeline = classifier.timeline(SPEECH[: -RATE // 2], RATE, smoothing=0)

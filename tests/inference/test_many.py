@@ -18,10 +18,9 @@ from ser_plugins.errors import AudioError
 from ser_plugins.inference import reading
 from ser_plugins.inference.batching import Batcher
 from ser_plugins.inference.parallel import AHEAD, in_threads, share_out
-from ser_plugins.inference.recordings import embed_recording
+from ser_plugins.inference.recordings import Heard, embed_recording
 from ser_plugins.inference.workers import on_cores
-
-RATE = 16_000
+from tests.audio.sounds import RATE, talk
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +28,7 @@ def files(demo, tmp_path_factory):
     """Unequal clips, with a missing file, silence and a longer recording among them."""
     folder = tmp_path_factory.mktemp("many")
     soundfile.write(folder / "silent.wav", np.zeros(RATE), RATE)
-    soundfile.write(folder / "long.wav", np.tile(read_audio(demo.clips[0].path), 5), RATE)
+    soundfile.write(folder / "long.wav", talk(pause=0.8)[0], RATE)
     odd = [folder / name for name in ("missing.wav", "silent.wav", "long.wav")]
     return [demo.clips[1].path, *odd, *(clip.path for clip in demo.clips[10::20])]
 
@@ -87,8 +86,9 @@ def test_the_gpus_batches_change_no_result(classifier, files, monkeypatch, many)
     batcher = Batcher(network, torch.device("cpu"), torch.float32, batch_samples=3 * RATE)
     for found, path in zip(batcher.embed_many(files, None), files, strict=True):
         alone = embed_recording(classifier.mods.embedding_model.embed, path, None)
-        if isinstance(alone, np.ndarray):
-            np.testing.assert_allclose(found, alone, atol=1e-4)
+        if isinstance(alone, Heard) and alone.seconds:
+            np.testing.assert_allclose(found.value, alone.value, atol=1e-4)
+            assert found.seconds == alone.seconds
         else:
             assert repr(found) == repr(alone)
 
@@ -101,7 +101,7 @@ def read(monkeypatch):
 
     def read(paths):
         for found in reading.read_many(conditioner, paths, None, torch.device("cpu")):
-            yield sum(map(len, found)) if isinstance(found, list) else str(found)
+            yield sum(map(len, reading.segments_of(found))) or str(found)
 
     return read
 

@@ -3,6 +3,7 @@ import json
 import math
 import shutil
 
+import numpy as np
 import pytest
 import soundfile
 import soxr
@@ -11,9 +12,9 @@ from safetensors.torch import load_file, save_file
 from speechbrain.inference.classifiers import EncoderClassifier
 
 from ser_plugins import EmotionClassifier
-from ser_plugins.audio import read_audio
 from ser_plugins.errors import ModelError
 from ser_plugins.inference.model_folder import load_model, save_model
+from tests.audio.sounds import phrase, ring, talk, write
 
 LOADERS = [EmotionClassifier, EncoderClassifier]
 
@@ -53,13 +54,13 @@ def test_the_model_names_no_local_path(run, tmp_path_factory):
     assert str(tmp_path_factory.getbasetemp()) not in (run.model / "model.json").read_text()
 
 
-def test_the_stock_classifier_gives_the_same_scores(classifier, copy, demo, tmp_path, monkeypatch):
-    stereo = read_audio(demo.clips[0].path)[:, None].repeat(2, axis=1)
+def test_the_stock_classifier_gives_the_same_scores(classifier, copy, tmp_path, monkeypatch):
+    stereo = np.concatenate([ring(), talk(1)[0]])[:, None].repeat(2, axis=1)
     soundfile.write(tmp_path / "a.wav", soxr.resample(stereo, 16_000, 48_000), 48_000)
     (elsewhere := tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(elsewhere)
     stock = EncoderClassifier.from_hparams(str(copy))
-    for path in (demo.clips[-1].path, tmp_path / "a.wav"):
+    for path in (write(tmp_path / "b.wav", phrase(seed=1)), tmp_path / "a.wav"):
         theirs, ours = stock.classify_file(str(path)), classifier.classify_file(path)
         torch.testing.assert_close(theirs[:3], ours[:3], atol=1e-4, rtol=0)
         assert theirs[3] == ours[3]

@@ -43,7 +43,7 @@ def test_copies_of_training_clips_are_counted(ser, run, demo, write_manifest, tm
     renamed = shutil.copy(fold.train[0].path, tmp_path / "renamed.wav")
     coded = [
         encode(tmp_path / f"{number}.mp3", "libmp3lame", read_audio(clip.path), RATE)
-        for number, clip in enumerate((fold.train[1], fold.valid[0], fold.test[0]))
+        for number, clip in enumerate((fold.train[3], fold.valid[0], fold.test[0]))
     ]
     manifest = write_manifest(replace(fold.test[0], path=path) for path in (renamed, *coded))
     log = ser("evaluate", "--model", run.path, "--manifest", manifest, "--output_folder", tmp_path)[

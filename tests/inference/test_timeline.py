@@ -16,7 +16,7 @@ from ser_plugins.inference import annotations
 from ser_plugins.inference.plot import plot_timeline
 from ser_plugins.inference.result import Prediction
 from ser_plugins.inference.timeline import Stretch, label_phrases, smooth
-from tests.audio.sounds import RATE, encode, talk, write
+from tests.audio.sounds import RATE, encode, record, ring, talk, write
 
 AWKWARD = '<b>"é" --> $\\x$ &\n\nmore'
 
@@ -53,6 +53,33 @@ def test_each_channel_is_heard_as_if_alone(classifier, call):
     assert both == list(classifier.timeline(samples, RATE, per_channel=True))
     left = [pytest.approx(s.scores, abs=1e-4) for s in classifier.timeline(samples[:, 0], RATE)]
     assert [s.scores for s in both if s.channel == 1] == left
+
+
+@pytest.mark.parametrize("form", ["table", "csv", "jsonl", "vtt", "textgrid"])
+def test_every_format_says_what_is_missing(ser, run, classifier, tmp_path, form):
+    whole = write(tmp_path / "whole.wav", talk(2)[0]).read_bytes()
+    (cut := tmp_path / "cut.wav").write_bytes(whole[:-RATE])
+    first, last = classifier.timeline(cut)
+    assert first.warning is None and "0.5 s of 5.3 s are missing" in last.warning
+    for timeline in (["--timeline"], []):
+        status, out, _ = ser("predict", "--model", run.model, cut, "--format", form, *timeline)
+        assert (status, out.count(last.warning)) == (0, 1)
+
+
+def test_damage_is_told_even_without_speech(ser, run, tmp_path):
+    cut = write(tmp_path / "cut.wav", ring())
+    cut.write_bytes(cut.read_bytes()[:-RATE])
+    status, out, err = ser("predict", "--model", run.model, cut, "--timeline")
+    assert (status, out) == (0, "")
+    assert f"Warning: {cut}: the file is cut off" in err and "no speech" in err
+
+
+def test_a_late_start_keeps_the_players_clock(classifier, tmp_path):
+    path = record(tmp_path / "late.mkv", "flac", [{8: talk(1)[0]}], RATE, video=12)
+    (stretch,) = classifier.timeline(path.read_bytes())
+    assert stretch.start == pytest.approx(9, abs=0.3)
+    alone = classifier.predict(path, start=stretch.start, end=stretch.end)
+    assert alone.scores == pytest.approx(stretch.scores, abs=1e-3)
 
 
 def test_bad_input_is_named(classifier, call):
@@ -180,7 +207,7 @@ def test_finding_speech_and_serving_import_no_torch(python, call):
     script = f"""
 import sys
 import ser_plugins.serving.app
-from ser_plugins.inference.timeline import phrases_of
-print(len(list(phrases_of({str(call)!r}, None, per_channel=True))), "torch" in sys.modules)
+from ser_plugins.inference.timeline import phrases_of, tracks_of
+print(len(list(phrases_of(tracks_of({str(call)!r}, None, True)))), "torch" in sys.modules)
 """
     assert python("-c", script) == "4 False\n"
