@@ -12,6 +12,10 @@ class Label(BaseModel):
     scores: dict[str, float] = Field(description="Each label's probability.")
 
 
+class Prediction(Label):
+    warning: str | None = Field(default=None, description="What is missing of a damaged file.")
+
+
 class Attention(BaseModel):
     moments: list[float] = Field(description="The attention on each 40 ms. Even attention is 1.")
     effect: float = Field(description="With it off, the largest change in any log odds.")
@@ -29,6 +33,7 @@ class Stretch(Label):
 class Timeline(BaseModel):
     seconds: float
     stretches: list[Stretch]
+    warning: str | None = Field(default=None, description="What is missing of a damaged file.")
     envelopes: list[list[float]] | None = Field(
         default=None,
         description="With `explain`: evenly spaced peaks of the mix, or of each channel.",

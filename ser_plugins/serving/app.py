@@ -1,10 +1,12 @@
 """The routes."""
 
+import mimetypes
 from importlib.metadata import version
+from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Query, Request, Security, UploadFile
+from fastapi import Depends, FastAPI, HTTPException, Query, Request, Security, UploadFile
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
@@ -13,13 +15,15 @@ from ser_plugins.errors import AudioError
 from ser_plugins.inference.colours import label_colours
 from ser_plugins.inference.labeller import Labeller
 from ser_plugins.inference.timeline import SMOOTHING
-from ser_plugins.serving.answers import About, Label, Refusal, Timeline
+from ser_plugins.serving.answers import About, Prediction, Refusal, Timeline
 from ser_plugins.serving.guard import Guard
 from ser_plugins.serving.limits import Limits
 from ser_plugins.serving.streams import Streams
 from ser_plugins.serving.uploads import Uploads
 
 _PAGE = Path(__file__).parent / "page"
+# Python reads these from Windows' registry, which may say text/plain. Browsers then refuse them.
+_PAGE_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _POLICY = "default-src 'self'; media-src blob:; base-uri 'none'; frame-ancestors 'none'"
 _REFUSALS = {
     400: "The file is not usable audio.",
@@ -48,13 +52,14 @@ def create_app(model: Labeller, limits: Limits | None = None, token: str | None 
         redoc_url=None,
     )
     app.add_middleware(Guard, limits=limits, token=token)
+    for suffix, kind in _PAGE_TYPES.items():
+        mimetypes.add_type(kind, suffix)
     app.mount("/page", StaticFiles(directory=_PAGE))
     app.router.add_websocket_route("/stream", Streams(model, limits).serve)
     # This only tells OpenAPI of the token. The guard checks it, before any body is read.
-    secured: dict[str, Any] = {
-        "dependencies": [Security(HTTPBearer(auto_error=False))] if token else []
-    }
-    upload: dict[str, Any] = secured | {
+    secured = [Security(HTTPBearer(auto_error=False))] if token else []
+    upload: dict[str, Any] = {
+        "dependencies": [*secured, Depends(_refuse_unused)],
         "response_model_exclude_unset": True,
         "responses": {n: {"model": Refusal, "description": text} for n, text in _REFUSALS.items()},
     }
@@ -72,7 +77,7 @@ def create_app(model: Labeller, limits: Limits | None = None, token: str | None 
         """Answers once the model is loaded, however long the queue is."""
         return {"status": "ok"}
 
-    @app.get("/model", **secured)
+    @app.get("/model", dependencies=secured)
     async def about() -> About:
         """The model's labels, and the server's limits."""
         return About(
@@ -84,7 +89,7 @@ def create_app(model: Labeller, limits: Limits | None = None, token: str | None 
         )
 
     @app.post("/predict", **upload)
-    async def predict(request: Request, file: UploadFile, threshold: Threshold = 0.0) -> Label:
+    async def predict(request: Request, file: UploadFile, threshold: Threshold = 0.0) -> Prediction:
         """One label for the whole file."""
         return await uploads.label(request, file.file, threshold)
 
@@ -103,3 +108,15 @@ def create_app(model: Labeller, limits: Limits | None = None, token: str | None 
         )
 
     return app
+
+
+async def _refuse_unused(request: Request) -> None:
+    """FastAPI would pass over an unknown or repeated option, and over a form's other fields."""
+    options = signature(request.scope["endpoint"]).parameters.keys() - {"request", "file"}
+    hint = f"the options go in the URL, and are {', '.join(sorted(options))}"
+    for given, known in ((request.query_params, options), (await request.form(), {"file"})):
+        for name in given:
+            if name not in known:
+                raise HTTPException(422, f"{name!r} is not understood: {hint}")
+            if len(given.getlist(name)) > 1:
+                raise HTTPException(422, f"{name!r} is given more than once")

@@ -15,7 +15,7 @@ from ser_plugins.audio.envelope import envelope
 from ser_plugins.audio.samples import join
 from ser_plugins.errors import ModelError
 from ser_plugins.inference.labeller import Labeller
-from ser_plugins.serving.answers import Attention, Label, Stretch, Timeline
+from ser_plugins.serving.answers import Attention, Prediction, Stretch, Timeline
 from ser_plugins.serving.limits import Limits
 
 _SLOWEST_DECODING = 30  # Times real time, at the longest upload.
@@ -35,10 +35,10 @@ class Uploads:
         except ModelError as reason:
             self.no_attention = str(reason)
 
-    async def label(self, request: Request, file: BinaryIO, threshold: float) -> Label:
-        def work(tracks: list[np.ndarray], _: Callable[[], None]) -> Label:
-            prediction = self.model.predict(tracks[0], SAMPLE_RATE, threshold=threshold)
-            return Label.model_validate(prediction)
+    async def label(self, request: Request, file: BinaryIO, threshold: float) -> Prediction:
+        def work(tracks: list[np.ndarray], _: Callable[[], None]) -> Prediction:
+            found = self.model.predict(tracks[0], SAMPLE_RATE, threshold=threshold)
+            return Prediction(label=found.label, scores=found.scores)
 
         return await self._in_turn(request, file, False, work)
 
@@ -83,24 +83,27 @@ class Uploads:
 
         def job() -> Any:
             check_client()
-            return work(self._decode(file, channels), check_client)
+            tracks, warning = self._decode(file, channels)
+            answer = work(tracks, check_client)
+            return answer.model_copy(update={"warning": warning}) if warning else answer
 
         return await loop.run_in_executor(self.worker, job)
 
-    def _decode(self, file: BinaryIO, channels: list[Any]) -> list[np.ndarray]:
+    def _decode(self, file: BinaryIO, channels: list[Any]) -> tuple[list[np.ndarray], str | None]:
         """A header can lie, and a small file can hold hours, or 32 channels at 384 kHz."""
         deadline = time.thread_time() + 1 + self.limits.seconds / _SLOWEST_DECODING
-        tracks, length = [], 0
+        tracks, length, warning = [], 0, None
         for channel in channels:
-            blocks = []
-            for block in stream_audio(file, channel=channel):
+            blocks, stream = [], stream_audio(file, channel=channel)
+            for block in stream:
                 blocks.append(block)
                 length += len(block)
                 self._check_length(length / SAMPLE_RATE)
                 if time.thread_time() > deadline:
                     raise HTTPException(413, "the audio takes too long to decode")
             tracks.append(join(blocks))
-        return tracks
+            warning = warning or stream.warning
+        return tracks, warning
 
     def _check_length(self, seconds: float) -> None:
         if seconds > self.limits.seconds:

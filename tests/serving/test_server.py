@@ -1,5 +1,6 @@
 import json
 import logging
+import mimetypes
 import socket
 import sys
 import tempfile
@@ -99,6 +100,35 @@ def test_a_timeline_is_explained_for_the_channel_that_speaks(client, speech, tmp
         assert len(moments) == pytest.approx(25 * (alone["end"] - alone["start"]), abs=1)
 
 
+def test_a_damaged_upload_is_labelled_with_a_warning(client, classifier, speech):
+    cut = speech.read_bytes()[:-40_000]
+    warning = classifier.predict(cut).warning
+    assert "cut off" in warning
+    for route in ("/predict", "/timeline"):
+        assert post(client, route, cut).json()["warning"] == warning
+
+
+@pytest.mark.parametrize(
+    ("route", "form", "said"),
+    [
+        ("/timeline?per-channel=true", {}, "per_channel, smoothing"),
+        ("/predict?per_channel=true", {}, "'per_channel' is not understood"),
+        ("/predict?threshold=0.1&threshold=0.9", {}, "more than once"),
+        ("/predict", {"threshold": "0.9"}, "the options go in the URL"),
+    ],
+)
+def test_no_option_is_ignored(client, speech, route, form, said):
+    answer = client.post(route, files={"file": speech.read_bytes()}, data=form)
+    assert answer.status_code == 422
+    assert said in answer.json()["detail"]
+
+
+def test_the_pages_scripts_are_scripts_whatever_the_system_says(serve):
+    mimetypes.add_type("text/plain", ".js")  # As some programs leave Windows' registry.
+    script = serve(Held()).get("/page/main.js")
+    assert script.headers["content-type"].startswith("text/javascript")
+
+
 def test_the_server_describes_itself(client, classifier, serve):
     assert client.get("/health").json() == {"status": "ok"}
     assert client.get("/model").json()["labels"] == classifier.labels
@@ -114,7 +144,7 @@ def test_32_clients_at_once_get_their_own_answers_and_no_audio_is_kept(
     (spool := tmp_path / "spool").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(spool))
     clips = [clip.path for clip in demo.clips[::8]]
-    bad = [b"", b"not audio" * 200_000, clips[0].read_bytes()[:5000], b"#EXTM3U\n#EXTINF:1,\na.wav"]
+    bad = [b"", b"not audio" * 200_000, clips[0].read_bytes()[:500], b"#EXTM3U\n#EXTINF:1,\na.wav"]
     together = threading.Barrier(32)
 
     def visit(number):

@@ -55,7 +55,9 @@ async function label(file) {
   body.append("file", file);
   const path = `timeline?explain=true&per_channel=${$("per-channel").checked}`;
   const timeline = await ask(path, { method: "POST", body, signal: upload.signal });
-  say(timeline.stretches.length ? "" : "No speech was found.");
+  const silence = timeline.stretches.length ? "" : "No speech was found. ";
+  const damage = timeline.warning ? `Warning: ${timeline.warning}.` : "";
+  say(`${silence}${damage}`.trim(), Boolean(damage));
   audio.src = URL.createObjectURL(file);
   $("play").disabled = false;
   $("play").textContent = "Play";
