@@ -5,16 +5,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from safetensors.torch import save_file
 
-from ser_plugins.inference import starter
-from ser_plugins.inference.location import DESCRIPTION
-from ser_plugins.inference.model_folder import load_model
+from ser_plugins.inference.location import DESCRIPTION, STARTER, STARTER_FOLDER
+from ser_plugins.inference.model_folder import load_model, save_model
 from ser_plugins.inference.scoring import EvaluationSettings, evaluate
-from ser_plugins.levels.weights import weights_digest
-from ser_plugins.model import Network
 from ser_plugins.publishing import model_card
-from ser_plugins.storage import read_json, write_json
+from ser_plugins.storage import read_json
 from ser_plugins.training import experiment
 from ser_plugins.training.hparams import Hparams
 
@@ -31,15 +27,10 @@ def build(emodb: Copy = None, ravdess: Copy = None, run: Path = Path("results/st
     test = {"model": str(folder), "corpus": "ravdess", "data_folder": ravdess}
     unseen = evaluate(EvaluationSettings.model_validate(test))
 
-    network = load_model(folder).recognizer
-    assert isinstance(network, Network)
-    description = read_json(folder / DESCRIPTION)
-    digest = weights_digest(starter.encoder_of(network).layers)
-    write_json(starter.SHIPPED / starter.DESCRIPTION, description | {"encoder_digest": digest})
-    save_file(network.learned_state(), starter.SHIPPED / starter.TRAINED)
-    (starter.SHIPPED / starter.TRAINED).chmod(0o644)  # safetensors makes it owner-only
-    card = model_card(description, starter.NAME, [unseen], LICENCE)
-    (starter.SHIPPED / "README.md").write_text(card, encoding="utf-8")
+    saved = load_model(folder)
+    save_model(STARTER_FOLDER, saved.recognizer, saved.about, refer_to_encoders=True)
+    card = model_card(read_json(STARTER_FOLDER / DESCRIPTION), STARTER, [unseen], LICENCE)
+    (STARTER_FOLDER / "README.md").write_text(card, encoding="utf-8")
 
 
 if __name__ == "__main__":

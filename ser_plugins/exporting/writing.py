@@ -14,6 +14,7 @@ from ser_plugins.exporting.graph import deciders, main_graph
 from ser_plugins.exporting.tracing import as_model
 from ser_plugins.inference.exported import FORMAT
 from ser_plugins.inference.model_folder import SavedModel
+from ser_plugins.inference.provenance import frozen_encoders
 from ser_plugins.storage import atomic
 
 # Of an output's size. The check's audio is no speech, so int8 strays further on it than in use.
@@ -27,6 +28,8 @@ def export_model(saved: SavedModel, output: Path, int8: bool = False) -> None:
     for extractor in recognizer.all_extractors():
         if extractor.export_obstacle:
             raise ModelError(f"this model cannot be exported: {extractor.export_obstacle}")
+    for encoder in frozen_encoders(recognizer).values():
+        encoder.float()  # an export holds fp32 or int8 weights
     if sum(weights.nbytes for weights in recognizer.state_dict().values()) > LARGEST:
         raise ModelError("this model cannot be exported: an ONNX file holds 2 GB at most")
 

@@ -19,7 +19,7 @@ from ser_plugins.ensemble import Ensemble
 from ser_plugins.errors import ModelError
 from ser_plugins.evaluation.short_speech import flatten
 from ser_plugins.inference.labeller import Labeller
-from ser_plugins.inference.location import locate_model
+from ser_plugins.inference.location import hub_options, locate_model
 from ser_plugins.inference.model_folder import load_model
 from ser_plugins.inference.modules import (
     fill_label_encoder,
@@ -61,7 +61,7 @@ class EmotionClassifier(Labeller, EncoderClassifier):
 
         Args:
             revision: A branch, a tag or a commit on the hub.
-            savedir: Where a hub download is cached. A local folder is read in place.
+            savedir: Where a hub model is cached. A local folder is read in place.
             fetch_config: SpeechBrain's hub options: revision, token and `allow_network`.
             run_opts: SpeechBrain's run options, such as `device`, and `precision` on a GPU.
             hparams_file, local_strategy, overrides: Accepted for SpeechBrain's callers. There
@@ -72,14 +72,10 @@ class EmotionClassifier(Labeller, EncoderClassifier):
         run_opts = dict(run_opts or {})
         run_opts["device"] = choose_device(run_opts.get("device"))
         hub = fetch_config or FetchConfig()
-        folder = locate_model(
-            source,
-            revision=revision or hub.revision,
-            token=hub.token or None,
-            cache_dir=savedir or hub.huggingface_cache_dir,
-            local_files_only=not hub.allow_network,
-        )
-        saved = load_model(folder)
+        options = hub_options(hub)
+        cache = {"cache_dir": savedir} if savedir else {}
+        folder = locate_model(source, revision or hub.revision, **options | cache)
+        saved = load_model(folder, **options)
         hparams = {
             "label_encoder": fill_label_encoder(CategoricalEncoder(), saved.recognizer.labels),
             "audio_normalizer": normalize_audio,

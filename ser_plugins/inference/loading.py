@@ -3,13 +3,12 @@
 from pathlib import Path
 
 from ser_plugins.inference.labeller import Labeller
-from ser_plugins.inference.location import locate_model
-from ser_plugins.inference.starter import starter_folder
+from ser_plugins.inference.location import STARTER_FOLDER, locate_model
 
 
 def open_model(source: str | Path | None = None) -> Labeller:
     """A model folder, a run's folder, a hub name or an `.onnx` file. By default, the starter."""
-    source = starter_folder() if source is None else source
+    source = STARTER_FOLDER if source is None else source
     if Path(source).suffix.lower() == ".onnx" and not Path(source).is_dir():
         from ser_plugins.inference.exported import ExportedModel
 

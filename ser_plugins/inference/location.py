@@ -5,29 +5,38 @@ from typing import Any
 
 from ser_plugins.errors import ModelError
 from ser_plugins.hub_errors import hub_errors
-from ser_plugins.inference import starter
 from ser_plugins.storage import read_json
 
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
+STARTER, STARTER_FOLDER = "starter", Path(__file__).parent.parent / "starter"
 
 
-def locate_model(source: str | Path, **hub_options: Any) -> Path:
+def hub_options(config: Any) -> dict[str, Any]:
+    """SpeechBrain's `FetchConfig`, less its revision, as arguments for the hub's client."""
+    return {
+        "token": config.token or None,
+        "cache_dir": config.huggingface_cache_dir,
+        "local_files_only": not config.allow_network,
+    }
+
+
+def locate_model(source: str | Path, revision: str | None = None, **options: Any) -> Path:
     """A local model folder, a run's `model/`, the starter, or the hub's `user/name[@revision]`."""
     path = Path(source)
     for folder in (path, path / "model"):
         if (folder / DESCRIPTION).is_file():
             return folder
-    if source == starter.NAME:
-        return starter.starter_folder()
+    if source == STARTER:
+        return STARTER_FOLDER
     if path.exists():
         raise ModelError(f"{source} is not a saved model: it has no {DESCRIPTION}")
-    name, _, revision = str(source).partition("@")
+    name, _, named_revision = str(source).partition("@")
     if isinstance(source, Path) or len(Path(name).parts) != 2 or Path(name).parent.exists():
         raise ModelError(f"there is no model folder {source}")
 
     from huggingface_hub import snapshot_download
 
-    options = hub_options | {"revision": revision or hub_options.get("revision")}
+    options["revision"] = named_revision or revision
     with hub_errors(f"the model {source}"):
         folder = Path(snapshot_download(name, allow_patterns=[DESCRIPTION, WEIGHTS], **options))
     if not (folder / DESCRIPTION).is_file():

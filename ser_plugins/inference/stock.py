@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from speechbrain.dataio.encoder import CategoricalEncoder
-from speechbrain.utils.fetching import fetch
+from speechbrain.utils.fetching import FetchConfig, fetch
 from speechbrain.utils.parameter_transfer import Pretrainer
 from torch import nn
 
-from ser_plugins.inference.location import DESCRIPTION, WEIGHTS
+from ser_plugins.inference.location import DESCRIPTION, WEIGHTS, hub_options
 from ser_plugins.inference.model_folder import load_files
 from ser_plugins.inference.modules import fill_label_encoder, make_modules, normalize_audio
 
@@ -29,9 +29,10 @@ class ModelPretrainer(Pretrainer):
         # Never through `savedir`: a reused one would serve the model that was loaded before.
         source = str(default_source) if isinstance(default_source, Path) else default_source
         self.files = [fetch(name, source, **fetch_options) for name in (DESCRIPTION, WEIGHTS)]
+        self.hub_options = hub_options(fetch_options.get("fetch_config") or FetchConfig())
 
     def load_collected(self) -> None:
-        recognizer = load_files(*self.files).recognizer
+        recognizer = load_files(*self.files, **self.hub_options).recognizer
         self.modules.update(make_modules(recognizer))
         fill_label_encoder(self.label_encoder, recognizer.labels)
 

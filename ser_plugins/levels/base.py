@@ -44,7 +44,8 @@ class BatchExtractor(Extractor):
         return self.forward_batch(Sequences.of([waveform])).unstack()[0]
 
     def extract_batch(self, waveforms: Sequences) -> Sequences:
-        if type(self).forward is not BatchExtractor.forward:  # a subclass has added steps
+        # A subclass may override `forward`, with steps that `forward_batch` would leave out.
+        if type(self).forward is not BatchExtractor.forward:
             return super().extract_batch(waveforms)
         return self.forward_batch(waveforms)
 

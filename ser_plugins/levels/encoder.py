@@ -1,7 +1,7 @@
 """The level that a pretrained speech encoder provides, frozen or fine-tuned."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from ser_plugins.levels.base import BatchExtractor, Level, Waveform
 from ser_plugins.levels.precision import full_precision
 from ser_plugins.levels.sequences import Sequences
 from ser_plugins.levels.standardizer import Standardizer
-from ser_plugins.levels.units import recorded_units, tap
+from ser_plugins.levels.units import hook_units, on_units
 from ser_plugins.levels.weights import weights_digest
 from ser_plugins.plugins import Plugin
 
@@ -38,11 +38,15 @@ class MaskedEncoder(Encoder):
     """An encoder that can keep padding from real frames, so that unequal clips share a pass."""
 
     @abstractmethod
-    def padded_states(self, waveforms: Sequences) -> tuple[Tensor, Tensor]:
-        """`hidden_states` for a zero-padded batch, and each clip's number of real frames."""
+    def padded_states(self, waveforms: Sequences) -> tuple[Tensor | Iterator[Tensor], Tensor]:
+        """`hidden_states` for a zero-padded batch, and each clip's number of real frames.
+
+        To save memory, the states may be an iterator over the layers, each [batch, time, width].
+        """
 
     def hidden_states(self, waveforms: Tensor) -> Tensor:
-        return self.padded_states(Sequences.unpadded(waveforms))[0]
+        states, _ = self.padded_states(Sequences.unpadded(waveforms))
+        return states if isinstance(states, Tensor) else torch.stack(list(states), dim=1)
 
 
 class EncoderLevel(Level):
@@ -75,6 +79,8 @@ class EncoderLevel(Level):
             raise SettingsError(
                 f"frame_layers is {list(frame_layers)}, but {encoder.depth} layers are kept"
             )
+        if not freeze:
+            encoder.float()  # small gradient steps would be rounded away at half precision
         reader = (UnitReader if units else LayerReader)(encoder, frame_layers, normalize)
         super().__init__(
             FrozenEncoder(reader) if freeze else Waveform(),
@@ -87,19 +93,19 @@ class EncoderLevel(Level):
 
     def observe(self, features: Sequences) -> None:
         if self.standardizer is not None:
-            self.standardizer.observe(self._heard(features))
+            self.standardizer.observe(self._encode(features))
 
     def statistics(self, features: Sequences) -> Tensor:
-        return self._heard(features).statistics
+        return self._encode(features).statistics
 
     def forward(self, features: Sequences) -> Sequences:
-        heard = self._heard(features)
-        frames = heard.frames if self.standardizer is None else self.standardizer(heard.frames)
+        encoded = self._encode(features)
+        frames = encoded.frames if self.standardizer is None else self.standardizer(encoded.frames)
         if self.training and self.dropout:
             frames = frames * dropout(torch.ones_like(frames[:, :1]), self.dropout)
-        return heard.with_frames(frames)
+        return encoded.with_frames(frames)
 
-    def _heard(self, features: Sequences) -> Sequences:
+    def _encode(self, features: Sequences) -> Sequences:
         if self.tuned is not None:
             # On a CPU, work on padding costs more than sharing a pass saves.
             features = self.tuned(features, share_pass=features.frames.is_cuda)
@@ -107,7 +113,7 @@ class EncoderLevel(Level):
 
 
 class LayerReader(Plugin, nn.Module):
-    """Runs an encoder and keeps what `EncoderLevel` offers."""
+    """Runs an encoder, and pools each layer as it comes: its mean and deviation over time."""
 
     def __init__(self, encoder: Encoder, frame_layers: Sequence[int], normalize: bool) -> None:
         super().__init__()
@@ -123,42 +129,54 @@ class LayerReader(Plugin, nn.Module):
         return self.read(waveforms)
 
     def read(self, waveforms: Sequences) -> Sequences:
+        return self._pool(*self._states(waveforms))
+
+    def _states(self, waveforms: Sequences) -> tuple[Iterable[Tensor], Tensor]:
         if isinstance(self.encoder, MaskedEncoder):
             states, lengths = self.encoder.padded_states(waveforms)
         else:
             states = self.encoder.hidden_states(waveforms.frames)
             lengths = Sequences.unpadded(states[:, 0]).lengths
-        with full_precision(states):
-            states = (
-                layer_norm(states.float(), states.shape[-1:]) if self.normalize else states.float()
-            )
-            frames = torch.cat([states[:, layer] for layer in self.frame_layers], dim=-1)
-            heard = replace(waveforms, frames=frames, lengths=lengths)
-            averaging = heard.averaging()[:, None]
-            mean = averaging @ states
-            deviation = (averaging @ (states - mean).square() + 1e-8).sqrt()
-        return replace(heard, statistics=torch.cat([mean, deviation], dim=2).flatten(1))
+        return states.unbind(1) if isinstance(states, Tensor) else states, lengths
+
+    def _pool(self, states: Iterable[Tensor], lengths: Tensor) -> Sequences:
+        kept = [layer % (1 + self.encoder.depth) for layer in self.frame_layers]
+        frames, statistics = {}, []
+        for layer, state in enumerate(states):
+            with full_precision(state):
+                state = state.float()
+                state = layer_norm(state, state.shape[-1:]) if self.normalize else state
+                mean = _mean_over_time(state, lengths)
+                variance = _mean_over_time((state - mean[:, None]).square(), lengths)
+            statistics += [mean, (variance + 1e-8).sqrt()]
+            if layer in kept:
+                frames[layer] = state
+        joined = torch.cat([frames[layer] for layer in kept], dim=-1)
+        return Sequences(joined, lengths, torch.cat(statistics, dim=-1))
 
 
 class UnitReader(LayerReader):
-    """Adds the feed-forward units' means, which hold what a mean of the narrower states loses."""
+    """Adds the mean activation of each feed-forward unit to the statistics."""
 
     def __init__(self, encoder: Encoder, frame_layers: Sequence[int], normalize: bool) -> None:
         super().__init__(encoder, frame_layers, normalize)
         for layer in encoder.unit_readers():
-            tap(layer)
+            hook_units(layer)
             self.statistics_width += layer.in_features
 
     def read(self, waveforms: Sequences) -> Sequences:
-        with recorded_units() as units:
-            heard = super().read(waveforms)
-        with full_precision(heard.frames):
-            averaging = heard.averaging()
-            means = [(averaging @ layer.float())[:, 0] for layer in units]
-        return replace(heard, statistics=torch.cat([heard.statistics, *means], dim=-1))
+        units: list[Tensor] = []
+        with on_units(units.append):  # an encoder that returns all its layers at once runs here
+            states, lengths = self._states(waveforms)
+        means = [_mean_over_time(layer, lengths) for layer in units]
+        with on_units(lambda layer: means.append(_mean_over_time(layer, lengths))):
+            pooled = self._pool(states, lengths)
+        return replace(pooled, statistics=torch.cat([pooled.statistics, *means], dim=-1))
 
 
 class FrozenEncoder(BatchExtractor):
+    """An encoder that is not trained, as an extractor whose output is cached."""
+
     mixed_precision = True
 
     def __init__(self, reader: LayerReader) -> None:
@@ -170,3 +188,10 @@ class FrozenEncoder(BatchExtractor):
 
     def cache_key(self) -> Any:
         return [super().cache_key(), weights_digest(self)]
+
+
+def _mean_over_time(frames: Tensor, lengths: Tensor) -> Tensor:
+    """[batch, time, width] to [batch, width], over the real frames and in fp32."""
+    with full_precision(frames):
+        averaging = Sequences(frames, lengths, frames.new_empty(0)).averaging()
+        return (averaging @ frames.float())[:, 0]

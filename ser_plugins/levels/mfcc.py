@@ -28,7 +28,7 @@ class Mfcc(BatchExtractor):
         self.transform = MFCC(SAMPLE_RATE, coefficients, melkwargs=mel)
 
     def forward_batch(self, waveforms: Sequences) -> Sequences:
-        # The transform lends its tables. Run as it is, it would take one peak for the whole batch.
+        # Only the transform's filters are used: its own forward takes one peak for the whole batch.
         mel = self.transform.MelSpectrogram
         power = power_spectra(waveforms, mel.spectrogram.window, mel.n_fft, mel.hop_length)
         bands = decibels(power.with_frames(power.frames @ mel.mel_scale.fb))

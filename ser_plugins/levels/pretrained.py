@@ -1,15 +1,74 @@
-"""Building a Hugging Face network from a checkpoint, or offline from a saved configuration."""
+"""Encoders from Hugging Face: built from a checkpoint, or offline from a saved configuration."""
 
 import inspect
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from transformers import AutoConfig, AutoModel, logging
 
 from ser_plugins.errors import ModelError, SettingsError
 from ser_plugins.hub_errors import hub_errors
+from ser_plugins.levels.encoder import MaskedEncoder
+
+CHECKPOINT_FILE = "model.safetensors"
+
+_empty: ContextVar[bool] = ContextVar("empty encoders", default=False)
+
+
+class HubCheckpoint(NamedTuple):
+    """A repository on the hub that has a `CHECKPOINT_FILE`, and the commit that was read."""
+
+    name: str
+    revision: str
+
+
+class PretrainedEncoder(MaskedEncoder):
+    """An encoder from transformers. Its settings hold its architecture in place of its source."""
+
+    config: Any
+    hub_checkpoint: HubCheckpoint | None = None
+
+    def settings(self) -> dict[str, Any]:
+        values = self.config.to_dict()
+        names = [name for name in _architecture_settings(type(self.config)) if name in values]
+        config = {"model_type": self.config.model_type} | {name: values[name] for name in names}
+        return super().settings() | {"source": None, "config": config}
+
+    def make_network(self, source: str | None) -> Any:
+        """The network of `self.config`, with the weights of `source` in their own precision."""
+        if source is None:
+            with torch.device("meta") if _empty.get() else nullcontext():
+                return AutoModel.from_config(self.config, dtype=torch.float32)
+        with loading(source):
+            # With its kernels on, transformers fetches and runs code from the hub once on a GPU.
+            network, report = AutoModel.from_pretrained(
+                source,
+                config=self.config,
+                dtype="auto",
+                output_loading_info=True,
+                use_kernels=False,
+            )
+        if missing := sorted(report["missing_keys"]):
+            raise ModelError(f"the encoder {source!r} has no tensor {missing[0]}")
+        cached = None if Path(source).exists() else try_to_load_from_cache(source, CHECKPOINT_FILE)
+        if isinstance(cached, str):  # .../snapshots/<commit>/model.safetensors
+            self.hub_checkpoint = HubCheckpoint(source, Path(cached).parent.name)
+        return network
+
+
+@contextmanager
+def empty_encoders() -> Iterator[None]:
+    """An encoder that is built from a configuration gets no weights, since saved ones follow."""
+    token = _empty.set(True)
+    try:
+        yield
+    finally:
+        _empty.reset(token)
 
 
 def cut_config(
@@ -40,14 +99,6 @@ def cut_config(
     return config
 
 
-def plain_config(config: Any) -> dict[str, Any]:
-    """The architecture's own settings, without paths, label maps or library options."""
-    values = config.to_dict()
-    return {"model_type": config.model_type} | {
-        name: values[name] for name in _architecture_settings(type(config)) if name in values
-    }
-
-
 @contextmanager
 def loading(source: str | None) -> Iterator[None]:
     """Name the checkpoint in any failure, and mute the report on the layers that are cut off."""
@@ -62,18 +113,6 @@ def loading(source: str | None) -> Iterator[None]:
     finally:
         logging.set_verbosity(verbosity)
         logging.set_tqdm_hook(hook)
-
-
-def load_pretrained(source: str | None, config: Any) -> Any:
-    """The network with its weights. One that the checkpoint lacks is an error, not a warning."""
-    with loading(source):
-        # With its kernels on, transformers fetches and runs code from the hub once on a GPU.
-        model, report = AutoModel.from_pretrained(
-            source, config=config, dtype=torch.float32, output_loading_info=True, use_kernels=False
-        )
-    if missing := sorted(report["missing_keys"]):
-        raise ModelError(f"the encoder {source!r} has no tensor {missing[0]}")
-    return model
 
 
 def _architecture_settings(config_class: type) -> list[str]:

@@ -28,7 +28,7 @@ class Sequences:
     @classmethod
     def stack(cls, items: Sequence[Features]) -> Self:
         statistics = torch.stack([item.statistics for item in items]).to(items[0].frames.device)
-        if len(items) == 1:  # no copy, and an export keeps the length open
+        if len(items) == 1:  # saves a copy, and keeps the length dynamic in an export
             return replace(cls.unpadded(items[0].frames[None]), statistics=statistics)
         frames = pad_sequence([item.frames for item in items], batch_first=True)
         lengths = torch.tensor([len(item.frames) for item in items], device=frames.device)
@@ -49,7 +49,7 @@ class Sequences:
 
     def unstack(self) -> list[Features]:
         """The inverse of `stack`."""
-        if torch.jit.is_tracing():  # one segment, whose length must stay open
+        if torch.jit.is_tracing():  # an export has one segment, of dynamic length
             return [Features(self.frames[0], self.statistics[0])]
         rows = zip(self.frames, self.lengths.tolist(), self.statistics, strict=True)
         return [Features(frames[:length], statistics) for frames, length, statistics in rows]

@@ -9,7 +9,7 @@ from torch.nn.functional import conv1d, pad
 
 from ser_plugins.levels.sequences import Sequences
 
-FAINTEST = 1e-10
+POWER_FLOOR = 1e-10
 
 
 def power_spectra(
@@ -39,7 +39,7 @@ def power_spectra(
 
 def decibels(power: Sequences, dynamic_range: float = 80.0) -> Sequences:
     """Power in decibels, no lower than `dynamic_range` below its own clip's peak."""
-    levels = 10 * power.frames.clamp(min=FAINTEST).log10()
+    levels = 10 * power.frames.clamp(min=POWER_FLOOR).log10()
     peaks = levels.amax(2).where(power.mask, -torch.inf).amax(1)
     return power.with_frames(levels.maximum(peaks[:, None, None] - dynamic_range))
 
@@ -51,7 +51,7 @@ def _mirrored(waveforms: Sequences, margin: int) -> Tensor:
 
 
 def _by_convolution(samples: Tensor, window: Tensor, fft_size: int, hop: int, bins: int) -> Tensor:
-    """The same Fourier transform. ONNX Runtime's own would take longer than a small encoder."""
+    """The STFT's power, for exports: ONNX Runtime's STFT takes longer than a small encoder."""
     size = len(window)
     angles = 2 * np.pi / fft_size * np.outer(np.arange(bins), np.arange(size))
     waves = torch.tensor(np.vstack([np.cos(angles), np.sin(angles)]), dtype=torch.float32)

@@ -1,29 +1,30 @@
-"""Listening in on the hidden units of an encoder's feed-forward layers."""
+"""Reading the hidden units of an encoder's feed-forward blocks while it runs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from torch import Tensor, nn
 
 # Each thread has its own, since several may run one encoder at once.
-_heard: ContextVar[list[Tensor]] = ContextVar("units")
+_callback: ContextVar[Callable[[Tensor], None] | None] = ContextVar("units", default=None)
 
 
-def tap(layer: nn.Module) -> None:
-    """Let `recorded_units` hear what this layer is given."""
-    layer.register_forward_pre_hook(_record)
+def hook_units(layer: nn.Module) -> None:
+    """Have this layer pass its input to the callback of `on_units`."""
+    layer.register_forward_pre_hook(_hook)
 
 
 @contextmanager
-def recorded_units() -> Iterator[list[Tensor]]:
-    """A list that gains the input of each tapped layer that runs."""
-    token = _heard.set([])
+def on_units(callback: Callable[[Tensor], None]) -> Iterator[None]:
+    """Call `callback` with the input of each hooked layer that runs in this thread."""
+    token = _callback.set(callback)
     try:
-        yield _heard.get()
+        yield
     finally:
-        _heard.reset(token)
+        _callback.reset(token)
 
 
-def _record(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-    _heard.get([]).append(inputs[0])
+def _hook(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+    if callback := _callback.get():
+        callback(inputs[0])

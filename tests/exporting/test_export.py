@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from transformers import AutoModel
 
 from ser_plugins import EmotionClassifier
 from ser_plugins.audio import read_audio, streams
@@ -215,7 +216,9 @@ def test_int8_is_smaller_and_close(ser, voice, tmp_path):
     torch.manual_seed(0)
     sizes = {"d_model": 256, "encoder_ffn_dim": 512, "encoder_attention_heads": 4}
     config = {"model_type": "whisper", "encoder_layers": 1, "max_source_positions": 50} | sizes
-    levels = {"whisper": EncoderLevel(Whisper(config=config), units=True)}
+    config |= {"vocab_size": 4, "pad_token_id": 0}
+    AutoModel.from_config(Whisper(config=config).config).half().save_pretrained(tmp_path / "fp16")
+    levels = {"whisper": EncoderLevel(Whisper(str(tmp_path / "fp16")), units=True)}
     network = FusionNetwork(
         LABELS, Conditioner(segment_seconds=1), levels, Concatenation(), RidgeProbe()
     )
@@ -223,5 +226,5 @@ def test_int8_is_smaller_and_close(ser, voice, tmp_path):
     save_model(tmp_path / "model", network, {})
     path = tmp_path / "int8.onnx"
     assert ser("export", "--model", tmp_path, "--output", path, "--int8")[0] == 0
-    assert path.stat().st_size < 0.7 * (tmp_path / "model" / "model.safetensors").stat().st_size
+    assert path.stat().st_size < 0.7 * 4 * sum(map(torch.numel, network.state_dict().values()))
     assert_same(*(open_model(source).predict(voice, RATE) for source in (path, tmp_path)), 0.01)

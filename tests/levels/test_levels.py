@@ -1,6 +1,7 @@
 """One set of checks over every level, then what is particular to each."""
 
 import shutil
+import weakref
 
 import pytest
 import torch
@@ -144,7 +145,68 @@ def test_each_family_gives_the_librarys_own_states_in_a_padded_batch(options, ti
     short, long = torch.randn(3000) + 1, torch.randn(7000)
     expected = original(layer_norm(short, [3000])[None], output_hidden_states=True).hidden_states
     states, lengths = encoder.padded_states(Sequences.of([short, long]))
-    torch.testing.assert_close(states[0, :, : lengths[0]], torch.cat(expected), atol=1e-4, rtol=0)
+    found = torch.stack([state[0, : lengths[0]] for state in states])
+    torch.testing.assert_close(found, torch.cat(expected), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("options", "dtype"),
+    [
+        ({"model_type": "wavlm"} | LARGE, torch.bfloat16),
+        ({"model_type": "hubert", "conv_pos_batch_norm": True}, torch.float16),
+        (TINY_WHISPER, torch.bfloat16),
+    ],
+)
+def test_a_half_precision_checkpoint_stays_so_and_gives_the_features_of_its_fp32_copy(
+    options, dtype, tiny_encoder, tmp_path
+):
+    if options["model_type"] == "whisper":
+        kind, config = Whisper, Whisper(config=options).config
+    else:
+        config = Wav2Vec2(str(tiny_encoder)).settings()["config"] | options
+        kind, config = Wav2Vec2, Wav2Vec2(config=config).config
+    network, levels, clip = AutoModel.from_config(config), [], torch.randn(4000)
+    for precision in (dtype, torch.float32):
+        network.to(precision).save_pretrained(folder := tmp_path / str(precision))
+        Wav2Vec2FeatureExtractor().save_pretrained(folder)
+        levels.append(EncoderLevel(kind(str(folder)), units=True))
+    half, full = (level.extractor for level in levels)
+    assert {weight.dtype for weight in half.parameters()} == {dtype, torch.float32}
+    torch.testing.assert_close(vars(half(clip)), vars(full(clip)), atol=1e-5, rtol=0)
+    assert half.cache_key() == full.cache_key()
+
+    tuned = EncoderLevel(kind(str(tmp_path / str(dtype))), freeze=False)
+    apply(tuned, clip).frames[..., 0].sum().backward()
+    assert {weight.dtype for weight in tuned.parameters()} == {torch.float32}
+    assert all(layer.weight.grad.any() for layer in tuned.tuned.encoder.unit_readers())
+
+
+def test_each_layer_is_let_go_once_it_is_pooled():
+    whisper = Whisper(config=TINY_WHISPER | {"encoder_layers": 5})
+    seen, alive = [], []
+    for layer in whisper.layers:
+        layer.fc2.register_forward_pre_hook(lambda _, inputs: seen.append(weakref.ref(inputs[0])))
+        layer.register_forward_hook(lambda _, __, state: seen.append(weakref.ref(state)))
+        layer.register_forward_pre_hook(lambda *_: alive.append(sum(r() is not None for r in seen)))
+    EncoderLevel(whisper, units=True).extractor(torch.randn(4000))
+    assert alive == [0, 1, 1, 1, 1]  # only the layer's own input
+
+
+def test_an_encoder_that_returns_all_its_layers_at_once_offers_its_units_too():
+    class AtOnce(Whisper):
+        def padded_states(self, waveforms):
+            states, lengths = super().padded_states(waveforms)
+            return torch.stack(list(states), dim=1), lengths
+
+    levels = [EncoderLevel(kind(config=TINY_WHISPER), units=True) for kind in (Whisper, AtOnce)]
+    levels[1].load_state_dict(levels[0].state_dict())
+    clips = Sequences.of([torch.randn(2000), torch.randn(4000)])
+    torch.testing.assert_close(*(vars(level.extractor.extract_batch(clips)) for level in levels))
+
+
+def test_the_wav2vec2_encoder_can_be_called_as_speechbrains_lobe(tiny_encoder):
+    encoder, waveforms = Wav2Vec2(str(tiny_encoder), layers=2).eval(), torch.randn(2, 4000)
+    torch.testing.assert_close(encoder(waveforms).transpose(0, 1), encoder.hidden_states(waveforms))
 
 
 def test_a_checkpoints_adapter_is_left_out_and_another_rate_is_refused(tiny_encoder, tmp_path):
