@@ -14,6 +14,7 @@ PRIVATE_DATA, CUSTOM = "private data", "custom"
 HARMLESS = {
     *("ua", "wa", "macro_f1", "ece", "log_loss", "gender_ua", "intervals", "protocol", "degrade"),
     *("licence", "clips", "labels", "synthetic", "speaker_independent", "encoders"),
+    "enough_seconds",  # the model's probabilities depend on it
 }
 _HUB_NAME = re.compile(r"\w[\w.-]*/(?!.*\.[a-z]{2,}$)\w[\w.-]*")  # but not folder/file.ext
 # Where a note names a corpus, or labels that the model lacks, which may be any folder's name.
