@@ -73,6 +73,22 @@ def test_validation_is_a_fifth_has_both_genders_and_varies():
     assert folds != split(cast(24), "kfold", 6, seed=1)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rare_gender_is_spread_over_the_folds_and_held_out(seed):
+    women = ("s0", "s1", "s2", "s3")
+    clips = [replace(c, gender="female" if c.speaker in women else "male") for c in cast(12)]
+    assert all(len(values(f.test, "gender")) == 2 for f in split(clips, "kfold", 4, seed=seed))
+    two_women = [clip for clip in clips if clip.speaker not in women[2:]]
+    assert len(values(split(two_women, seed=seed)[0].test, "gender")) == 2
+
+
+def test_a_corpus_has_its_standard_folds_unless_another_number_is_asked_for():
+    standard = [["s0", "s5"], ["s1"], ["s2", "s3", "s4"]]
+    dataset = Dataset("test", cast(6), standard_folds=standard)
+    assert [sorted(values(f.test, "speaker")) for f in make_folds(dataset, "kfold")] == standard
+    assert len(make_folds(dataset, "kfold", 2)) == 2
+
+
 def test_three_speakers_are_enough():
     for protocol, count in {"holdout": 1, "kfold": 3, "loso": 3}.items():
         folds = split(cast(3), protocol)

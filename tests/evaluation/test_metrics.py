@@ -31,3 +31,11 @@ def test_the_fitted_scale_recovers_the_true_one():
     scores = random.normal(size=(5000, 4))
     targets = random.multinomial(1, softmax(3 * scores, axis=1)).argmax(1)
     assert fit_scale(scores, targets, np.ones(5000)) == pytest.approx(3, rel=0.05)
+
+
+def test_the_scale_follows_the_weights_and_stays_finite_for_perfect_scores():
+    scores, targets = np.tile([1.0, 0], (8, 1)), np.array([0] * 7 + [1])
+    # Platt's smoothing gives a tenth of the target to the uniform distribution.
+    for weights, share in [(np.ones(8), 7 / 8), (1 - targets, 1)]:
+        scale = fit_scale(scores, targets, weights)
+        assert softmax([scale, 0])[0] == pytest.approx(0.9 * share + 0.05, abs=1e-4)

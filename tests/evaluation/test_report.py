@@ -70,6 +70,11 @@ def test_the_page_shows_a_case_worked_out_on_paper(tmp_path):
     assert "/home/me" not in page.read_text("utf-8")
 
 
+def test_a_clip_at_the_threshold_is_kept():
+    (point,) = breakdown.coverage(WORKED, np.array([0.92]))
+    assert point == (2 / 5, 1, 0.92)
+
+
 def test_the_breakdown_agrees_with_the_scores():
     predictions = at_random(list("abcde"), 300, ["x"])
     expected = precision_recall_fscore_support(predictions.targets, predictions.predicted)

@@ -2,13 +2,14 @@ import math
 
 import pytest
 import torch
-from torch.nn.functional import cross_entropy, pad
+from torch.nn.functional import cross_entropy, linear, pad
 
 from ser_plugins.errors import SettingsError
 from ser_plugins.fusion import CoAttention, Concatenation, CrossLevelAttention
 from ser_plugins.fusion.base import TemporalConvolution
 from ser_plugins.fusion.cross_level import CrossFusion
 from ser_plugins.fusion.gender import GenderHead
+from ser_plugins.fusion.pooling import make_pooling
 from ser_plugins.levels import Features, Sequences, stack_levels
 from ser_plugins.model import UNKNOWN
 
@@ -38,18 +39,62 @@ def test_padding_changes_no_embedding(kind, pooling, widths):
     torch.testing.assert_close(fuser(batch)[:1], alone)
 
 
+def randomised(module):
+    """Fresh LayerNorms are all alike, and fresh attention has no bias."""
+    torch.manual_seed(0)
+    for parameter in module.parameters():
+        torch.nn.init.normal_(parameter, std=0.5)
+    return module.double().eval()
+
+
+def sequence(length, width):
+    return Sequences.stack([Features(torch.randn(length, width, dtype=torch.double))])
+
+
 def test_blocks_follow_equations_5_and_6():
-    target, source = torch.randn(1, 4, 6), torch.randn(1, 7, 6)
-    blocks = CrossFusion(width=6, heads=2, blocks=2, dropout=0.0)
+    blocks = randomised(CrossFusion(width=6, heads=2, blocks=2, dropout=0.0))
+    target, source = sequence(4, 6).frames, sequence(7, 6)
     expected = target
     for block in blocks:
-        weights = block.attention.heads.in_proj_weight.chunk(3)
-        inputs = block.target_norm(expected), block.source_norm(source), block.source_norm(source)
-        q, k, v = ((x @ w.T).chunk(2, -1) for x, w in zip(inputs, weights, strict=True))
+        keys, layer = block.source_norm(source.frames), block.attention.heads
+        inputs = block.target_norm(expected), keys, keys
+        projected = map(linear, inputs, layer.in_proj_weight.chunk(3), layer.in_proj_bias.chunk(3))
+        q, k, v = (x.chunk(2, -1) for x in projected)
         heads = [(q[h] @ k[h].mT / math.sqrt(3)).softmax(-1) @ v[h] for h in range(2)]
-        attended = block.attention.heads.out_proj(torch.cat(heads, -1)) + block.target_norm(target)
+        attended = layer.out_proj(torch.cat(heads, -1)) + block.target_norm(target)
         expected = block.feed_forward(block.output_norm(attended)) + block.output_norm(attended)
-    torch.testing.assert_close(blocks(target, Sequences.stack([Features(source[0])])), expected)
+    torch.testing.assert_close(blocks(target, source), expected)
+
+
+def test_each_target_follows_equation_7():
+    fuser = CrossLevelAttention(["a", "c"], width=6, heads=2, blocks=1)
+    fuser.connect(WIDTHS)
+    fuser, levels = randomised(fuser), {name: sequence(n + 1, n) for name, n in WIDTHS.items()}
+    projected, expected = fuser.projections(levels), []
+    for target, sources in {"a": "bc", "c": "ab"}.items():
+        fusion, frames = fuser.fusions[target], projected[target].frames
+        joined = torch.cat([fusion.stacks[name](frames, projected[name]) for name in sources], -1)
+        attended, _ = fusion.self_attention.heads(joined, joined, joined)
+        expected.append(fusion.norm(joined + attended)[:, -1])
+    torch.testing.assert_close(fuser(levels), torch.cat(expected, -1))
+
+
+def test_pooling_worked_out_on_paper():
+    frames = Sequences.stack([Features(torch.tensor([[1.0], [5.0]]))])
+    attention = make_pooling("attention", 1)
+    torch.nn.init.constant_(attention.score.weight, math.log(3) / 4)  # weights of 1 to 3
+    assert attention(frames).item() == pytest.approx(4)
+    assert make_pooling("statistics", 1)(frames)[0].tolist() == pytest.approx([3, 2], abs=1e-5)
+
+
+def test_co_attention_pools_the_frames_that_the_other_levels_choose():
+    fuser = CoAttention({"a": 2, "c": 4}, attended="c", width=16)
+    fuser.connect({"a": 3, "c": 5})
+    fuser, levels = randomised(fuser), {"a": sequence(2, 3), "c": sequence(4, 5)}
+    guide = fuser.guides["a"](levels["a"].frames.flatten())
+    pooled = (fuser.frame_weights(guide)[:, None] * levels["c"].frames[0]).sum(0)
+    expected = fuser.hidden(torch.cat([guide, fuser.pooled(pooled)]))
+    torch.testing.assert_close(fuser(levels)[0], expected)
 
 
 def test_impossible_fusers_are_explained():

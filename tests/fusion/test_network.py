@@ -1,5 +1,7 @@
 """How the fusion and the probe share an answer."""
 
+import math
+
 import pytest
 import torch
 
@@ -7,6 +9,7 @@ from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import SettingsError
 from ser_plugins.fusion import Concatenation, FusionNetwork, RidgeProbe
 from ser_plugins.levels import EncoderLevel, Wav2Vec2
+from ser_plugins.model import Batch, Output
 
 
 @pytest.fixture
@@ -74,6 +77,24 @@ def test_enrolment_clips_of_one_emotion_change_nothing(make):
     plain = model.decide(embeddings)
     torch.testing.assert_close(model.decide_enrolled(embeddings, embeddings[::3]), plain)
     assert (model.decide_enrolled(embeddings, embeddings[:9]) - plain).abs().max() > 0.1
+
+
+def test_enrolment_takes_away_what_all_of_a_speakers_clips_share(make):
+    model = make(0.25)
+    model.probe.half_trust.fill_(3)
+    embeddings = torch.randn(9, model.embedding_width)
+    embeddings[:, -3:] = (3 * torch.eye(3).repeat(3, 1)).softmax(1)
+    shifted = embeddings.clone()
+    shifted[:, 0] += 5
+    expected = model.decide_enrolled(embeddings, embeddings)
+    torch.testing.assert_close(model.decide_enrolled(shifted, shifted), expected)
+
+
+def test_the_gender_loss_is_added_to_the_emotions(make):
+    model, first = make(0.25), torch.tensor([0])
+    output = Output(torch.zeros(1, 3), torch.zeros(1, 1), torch.zeros(1, 2))
+    loss = model.loss(output, Batch({}, first, first, first, torch.ones(1), first))
+    assert loss.item() == pytest.approx(math.log(3) + model.gender.alpha * math.log(2))
 
 
 def test_a_training_clip_loses_whole_channels(make):

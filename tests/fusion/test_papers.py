@@ -1,9 +1,17 @@
 """The two hparams files that follow a paper."""
 
+import json
+import math
+from copy import deepcopy
+from statistics import mean
+
 import pytest
 import torch
+from torch.nn.functional import cross_entropy
 
 from ser_plugins import EmotionClassifier
+from ser_plugins.corpora import DataOptions, load_dataset
+from ser_plugins.fusion import FusionNetwork
 from ser_plugins.levels import stack_levels
 from ser_plugins.levels.alexnet import as_image
 from ser_plugins.model import Batch
@@ -49,8 +57,21 @@ def test_every_weight_of_every_level_receives_gradient(hparams, name):
 
 
 @pytest.mark.parametrize("name", ["cross_fusion_paper", "co_attention"])
-def test_it_trains_and_its_saved_model_classifies_a_file(train, few_clips, demo, name):
-    run = train(name, manifest=few_clips, alexnet_weights=None)
-    result = EmotionClassifier.from_hparams(run.model).predict(demo.clips[0].path)
-    assert result.scores.keys() == {"angry", "sad"}
-    assert sum(result.scores.values()) == pytest.approx(1)
+def test_one_epoch_lowers_the_saved_models_training_loss(train, few_clips, name, monkeypatch):
+    untrained, prepare = [], FusionNetwork.prepare
+
+    def prepare_and_score(network, batches, size):
+        (batch,) = batches
+        prepare(network, [batch], size)
+        with torch.no_grad():
+            logits = deepcopy(network).eval()(batch.features).logits
+        untrained.append(cross_entropy(logits, batch.emotions).item())
+
+    monkeypatch.setattr(FusionNetwork, "prepare", prepare_and_score)
+    run = train(name, manifest=few_clips, alexnet_weights=None, calibrate=False)
+    (fold,) = json.loads(run.metrics.read_text())["folds"]
+    clips = load_dataset(DataOptions(manifest=few_clips)).clips
+    model = EmotionClassifier.from_hparams(run.model)
+    trained_on = [clip for clip in clips if clip.speaker in fold["train_speakers"]]
+    losses = [-math.log(model.predict(clip.path).scores[clip.label]) for clip in trained_on]
+    assert mean(losses) < untrained[0] - 0.002
