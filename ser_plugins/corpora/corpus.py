@@ -37,7 +37,7 @@ class Corpus(Plugin, ABC):
         """A `Clip` for each usable file, and a `LeftOut` or a `Fault` for every other."""
 
     def remarks(self) -> Iterable[str]:
-        """How the last `read` took its input. These may name anything: no result stores them."""
+        """How the last `read` interpreted its input. Only the log has these, never a model."""
         return ()
 
     def recognises(self, path: Path) -> bool:
@@ -90,7 +90,9 @@ def _second_file(path: Path, first: Path) -> LeftOut | Fault:
     if path.suffix.lower() != first.suffix.lower():
         return LeftOut(path, f"its take is read from a {first.suffix.lower()} file")
     try:
-        if filecmp.cmp(path, first, shallow=False) or np.array_equal(_heard(path), _heard(first)):
+        if filecmp.cmp(path, first, shallow=False) or np.array_equal(
+            _samples(path), _samples(first)
+        ):
             return LeftOut(path, SECOND_COPY)
     except (AudioError, OSError):
         return LeftOut(path, "another file of its take is read")
@@ -101,7 +103,7 @@ def _second_file(path: Path, first: Path) -> LeftOut | Fault:
     )
 
 
-def _heard(path: Path) -> np.ndarray:
+def _samples(path: Path) -> np.ndarray:
     return join(stream_audio(path))  # The check reports any damage, so this gives no warning.
 
 

@@ -1,4 +1,4 @@
-"""Acoustic fingerprints: what stays of a recording through codecs, gain and added silence."""
+"""Acoustic fingerprints: features that survive codecs, a change of gain and added silence."""
 
 from typing import NamedTuple
 
@@ -23,9 +23,9 @@ _LEAST_CORRELATION = 0.86  # Two takes of a synthetic voice reach 0.84, and of a
 _CHANCE_FRAMES = 200  # Two takes of n loud frames stay below 1 - n / this, short words included.
 
 # Random projections keep distances in few numbers. RandomState is the same in every NumPy.
-_chance = np.random.RandomState(0)
-_TO_FRAME = _chance.choice([-1, 1], (_BINS, FRAME_SIZE)).astype("f4")
-_TO_KEY = _chance.choice([-1, 1], (_KEY_BINS * len(_KEY_MOMENTS), KEY_SIZE)).astype("f4")
+_rng = np.random.RandomState(0)
+_TO_FRAME = _rng.choice([-1, 1], (_BINS, FRAME_SIZE)).astype("f4")
+_TO_KEY = _rng.choice([-1, 1], (_KEY_BINS * len(_KEY_MOMENTS), KEY_SIZE)).astype("f4")
 
 
 class Fingerprint(NamedTuple):
@@ -37,14 +37,14 @@ class Fingerprint(NamedTuple):
 
 
 def take_fingerprint(samples: np.ndarray) -> Fingerprint:
-    """Of 16 kHz samples that are not all alike."""
+    """The fingerprint of 16 kHz samples, which must not be constant."""
     from scipy.fft import rfft
     from scipy.ndimage import gaussian_filter1d
 
     sound = samples - samples.mean()
     frames = sliding_window_view(np.pad(sound / np.abs(sound).max(), _FRAME // 2), _FRAME)[::_HOP]
     power = np.abs(rfft(frames * _WINDOW, overwrite_x=True)[:, _LOWEST : _LOWEST + _BINS]) ** 2
-    smooth = gaussian_filter1d(power, 0.6, axis=0, mode="constant")  # A copy's frames lie between.
+    smooth = gaussian_filter1d(power, 0.6, axis=0, mode="constant")  # A copy's frames are offset.
     level = (smooth + 3e-3 * _loudest_nearby(smooth.mean(1))[:, None]) ** 0.3
     harmonics = (level - _envelope(level)) @ _TO_FRAME
     change = harmonics - gaussian_filter1d(harmonics, 3, axis=0, mode="constant")
@@ -69,7 +69,7 @@ def is_same_audio(one: np.ndarray, other: np.ndarray, lag: int) -> bool:
     padded = np.zeros(size + steps[-1], np.float32)
     padded[steps[2] : steps[2] + size] = ours_flat
     products = [float(padded[step : step + size] @ theirs_flat) for step in steps]
-    correlation = _summit(products) / (scale or 1)
+    correlation = _interpolated_peak(products) / (scale or 1)
     if correlation < _LEAST_CORRELATION:
         return False
     energies = _energies(ours), _energies(theirs)
@@ -83,7 +83,7 @@ def is_same_audio(one: np.ndarray, other: np.ndarray, lag: int) -> bool:
 
 
 def _keys(power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Peaks lie where the sound puts them, so silence around it and a codec's delay move no key."""
+    """The peaks of loudness, and a search key at each, which added silence does not change."""
     from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
     loudness = gaussian_filter1d(np.sqrt(power.sum(1)), 2, mode="constant")
@@ -107,7 +107,7 @@ def _keys(power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _loudest_nearby(levels: np.ndarray) -> np.ndarray:
-    """Not the whole clip's loudest: a quiet stretch must look the same alone and in its file."""
+    """A running maximum, so that a quiet stretch is scaled alike alone and in its file."""
     from scipy.ndimage import maximum_filter1d
 
     return maximum_filter1d(levels, 2 * _NEARBY + 1)
@@ -123,10 +123,10 @@ def _energies(frames: np.ndarray) -> np.ndarray:
     return np.square(frames, dtype=float).sum(1)
 
 
-def _summit(values: list[float]) -> float:
+def _interpolated_peak(values: list[float]) -> float:
     """The top of the parabola through the highest value and its neighbours.
 
-    >>> _summit([0.0, 3.0, 3.0, 0.0])
+    >>> _interpolated_peak([0.0, 3.0, 3.0, 0.0])
     3.375
     """
     index = values.index(top := max(values))

@@ -58,7 +58,7 @@ class LabelFolders(Corpus):
 
 
 def _without_nested_copies(parents: dict[Path, _Branch]) -> dict[Path, _Branch]:
-    """See through a folder that only repeats its neighbours: `sad/a.wav` and `copy/sad/a.wav`."""
+    """Give `copy/sad/a.wav` the label of `sad/a.wav`, where `copy` holds only such repeats."""
     files = {(*names, path.name) for path, names in parents.items() if names}
     tops = {names[0] for names in files}
     originals = {names[0] for names in files if names[1:] not in files}

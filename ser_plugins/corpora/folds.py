@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, get_args
 
-from ser_plugins.corpora.groups import Group, deal, group_clips, set_aside
+from ser_plugins.corpora.groups import Group, draw_held_out, group_clips, stratified_folds
 from ser_plugins.corpora.overlap import SharedAudio
 from ser_plugins.corpora.records import Clip, Dataset, Fold
 from ser_plugins.errors import DataError, SettingsError
@@ -25,11 +25,11 @@ def make_folds(
         raise SettingsError("--folds needs --protocol kfold, and a number from 2 up")
     if len(dataset.labels) < 2:
         raise DataError(f"training needs two labels or more, and the data has {dataset.labels}")
-    chance, shared = random.Random(seed), SharedAudio(dataset.clips)
+    rng, shared = random.Random(seed), SharedAudio(dataset.clips)
     is_split = any(clip.split for clip in dataset.clips)
     notes = list(_copies_across_speakers(shared))
     if is_split and protocol == "holdout":
-        return [_given_fold(dataset, shared, chance, notes)]
+        return [_given_fold(dataset, shared, rng, notes)]
 
     groups = group_clips(dataset.clips, shared)
     if len(groups) < 3:
@@ -38,9 +38,9 @@ def make_folds(
         )
         raise _too_few(dataset, f"the data has {len(groups)}{joined}")
     if protocol == "holdout":
-        tests = [set_aside(groups, chance)]
+        tests = [draw_held_out(groups, rng)]
     elif protocol == "kfold":
-        tests = _kfold_tests(dataset, groups, folds, chance)
+        tests = _kfold_tests(dataset, groups, folds, rng)
     elif dataset.speaker_independent:
         tests = [[group] for group in groups]
     else:
@@ -50,14 +50,14 @@ def make_folds(
     result = []
     for test in tests:
         rest = _without(groups, test)
-        valid = _hold_out(rest, _clips(test), shared, chance)
+        valid = _hold_out(rest, _clips(test), shared, rng)
         parts = _clips(_without(rest, valid)), _clips(valid), _clips(test)
         result.append(_fold(dataset, shared, *parts, notes))
     return result
 
 
 def _kfold_tests(
-    dataset: Dataset, groups: list[Group], folds: int | None, chance: random.Random
+    dataset: Dataset, groups: list[Group], folds: int | None, rng: random.Random
 ) -> list[list[Group]]:
     standard = [[g for g in groups if g.speaker in fold] for fold in dataset.standard_folds]
     standard = [test for test in standard if test]
@@ -66,11 +66,11 @@ def _kfold_tests(
         return standard
     if folds and folds > len(groups):
         raise DataError(f"--folds {folds}: the data has only {len(groups)} {_unit(dataset)}")
-    return deal(groups, folds or min(_DEFAULT_FOLDS, len(groups)), chance)
+    return stratified_folds(groups, folds or min(_DEFAULT_FOLDS, len(groups)), rng)
 
 
 def _given_fold(
-    dataset: Dataset, shared: SharedAudio, chance: random.Random, notes: list[str]
+    dataset: Dataset, shared: SharedAudio, rng: random.Random, notes: list[str]
 ) -> Fold:
     parts = defaultdict(list)
     for clip in dataset.clips:
@@ -80,21 +80,22 @@ def _given_fold(
     for missing in ("test", "valid"):
         if not parts[missing]:
             groups = group_clips(parts["train"], shared)
-            taken = _hold_out(groups, parts["test"], shared, chance)
+            taken = _hold_out(groups, parts["test"], shared, rng)
             parts["train"], parts[missing] = _clips(_without(groups, taken)), _clips(taken)
     return _fold(dataset, shared, parts["train"], parts["valid"], parts["test"], notes)
 
 
 def _hold_out(
-    groups: list[Group], test: list[Clip], shared: SharedAudio, chance: random.Random
+    groups: list[Group], test: list[Clip], shared: SharedAudio, rng: random.Random
 ) -> list[Group]:
-    """`set_aside`, drawn again if it gave nothing but audio that is in the test set."""
-    taken = set_aside(groups, chance)
-    if not taken or shared.unheard(_clips(taken), test):
+    """`draw_held_out`, drawn again if all the audio that it gave is also in the test set."""
+    taken = draw_held_out(groups, rng)
+    if not taken or shared.without_overlap(_clips(taken), test):
         return taken
-    unheard = set(shared.unheard(_clips(groups), test))
+    distinct = set(shared.without_overlap(_clips(groups), test))
     return (
-        set_aside([group for group in groups if unheard.intersection(group.clips)], chance) or taken
+        draw_held_out([group for group in groups if distinct.intersection(group.clips)], rng)
+        or taken
     )
 
 
@@ -109,8 +110,8 @@ def _fold(
     notes, before = list(notes), len(train) + len(valid)
     if not _is_usable(train, valid, test):
         raise _too_few(dataset, "too few of them have each label")
-    valid = shared.unheard(valid, test)
-    train = shared.unheard(train, valid + test)
+    valid = shared.without_overlap(valid, test)
+    train = shared.without_overlap(train, valid + test)
     dropped = before - len(train) - len(valid)
     if not _is_usable(train, valid, test):
         raise DataError(

@@ -1,4 +1,4 @@
-"""Clips that must stay on one side of a split, and balanced draws of such groups."""
+"""Clips that must stay on one side of a split, and stratified draws of such groups."""
 
 import random
 from collections import Counter, defaultdict
@@ -27,15 +27,18 @@ class Group:
 
 
 def group_clips(clips: list[Clip], shared: SharedAudio | None = None) -> list[Group]:
-    """`shared` saves searching again. A fold leaves out any audio that groups still share."""
+    """Group by speaker, or else by recording, joining groups that hold the same audio.
+
+    A fold leaves out any audio that groups still share. `shared` saves a second search for copies.
+    """
     shared = shared or SharedAudio(clips)
-    # Stretches of one recording likely share a voice, so they part only when they have to.
+    # Stretches of one recording likely share a voice, so they are split only if recordings are few.
     whole_recordings = len(set(map(_recording, clips))) >= _ENOUGH_RECORDINGS
 
     def unit(clip: Clip) -> Hashable:
         return clip.speaker or (_recording(clip), whole_recordings or clip.start)
 
-    # Identical clips are only left out, so that the folds of stored runs stay as they are.
+    # Identical clips do not join their groups, which would change the folds of stored runs.
     links = [
         (unit(one), unit(other))
         for one, other in shared.links([clip for clip in clips if not clip.speaker])
@@ -81,36 +84,36 @@ def _join(
     }
 
 
-def deal(groups: list[Group], hands: int, chance: random.Random) -> list[list[Group]]:
-    """Share all the groups out, with like ones spread evenly."""
-    deck = [group for stratum in _strata(groups, chance) for group in stratum]
-    return [deck[hand::hands] for hand in range(hands)]
+def stratified_folds(groups: list[Group], folds: int, rng: random.Random) -> list[list[Group]]:
+    """Each fold's test groups, stratified by label and gender."""
+    ordered = [group for stratum in _strata(groups, rng) for group in stratum]
+    return [ordered[fold::folds] for fold in range(folds)]
 
 
-def set_aside(groups: list[Group], chance: random.Random) -> list[Group]:
+def draw_held_out(groups: list[Group], rng: random.Random) -> list[Group]:
     """About a fifth of the groups, with every label and both genders where that can be.
 
-    The last group with a label is never taken, so the result may be empty.
+    Each label keeps one group for training, so the result may be empty.
     """
     wanted = max(round(_HELD_OUT_SHARE * len(groups)), 2 if len(groups) >= _ENOUGH_FOR_TWO else 1)
-    holders = Counter(label for group in groups for label in group.labels)
-    lacking = set(holders)
+    groups_with = Counter(label for group in groups for label in group.labels)
+    uncovered = set(groups_with)
     genders = {group.gender for group in groups if group.gender and wanted > 1}
     taken: dict[Group, None] = {}
 
     def can_take(group: Group) -> bool:
-        return group not in taken and all(holders[label] > 1 for label in group.labels)
+        return group not in taken and all(groups_with[label] > 1 for label in group.labels)
 
     def gain(group: Group) -> int:
-        return len(group.labels & lacking) + (group.gender in genders) if can_take(group) else 0
+        return len(group.labels & uncovered) + (group.gender in genders) if can_take(group) else 0
 
     def take(group: Group) -> None:
         taken[group] = None
-        holders.subtract(group.labels)
-        lacking.difference_update(group.labels)
+        groups_with.subtract(group.labels)
+        uncovered.difference_update(group.labels)
         genders.discard(group.gender)
 
-    order = _in_proportion(_strata(groups, chance), chance)
+    order = _in_proportion(_strata(groups, rng), rng)
     while order and gain(best := max(order, key=gain)):
         take(best)
     for group in order:
@@ -119,19 +122,19 @@ def set_aside(groups: list[Group], chance: random.Random) -> list[Group]:
     return list(taken)
 
 
-def _strata(groups: list[Group], chance: random.Random) -> list[list[Group]]:
+def _strata(groups: list[Group], rng: random.Random) -> list[list[Group]]:
     """Shuffled groups, by label where a group has only one, and by gender."""
     strata = defaultdict(list)
-    for group in chance.sample(groups, len(groups)):
+    for group in rng.sample(groups, len(groups)):
         label = min(group.labels) if len(group.labels) == 1 else ""
         strata[label, group.gender or ""].append(group)
     return [strata[key] for key in sorted(strata)]
 
 
-def _in_proportion(strata: list[list[Group]], chance: random.Random) -> list[Group]:
-    """An order whose every beginning holds each stratum in about its share."""
+def _in_proportion(strata: list[list[Group]], rng: random.Random) -> list[Group]:
+    """Interleave the strata, so that any first n groups hold each in about its proportion."""
     places = {
-        group: (index + chance.random()) / len(stratum)
+        group: (index + rng.random()) / len(stratum)
         for stratum in strata
         for index, group in enumerate(stratum)
     }

@@ -38,7 +38,7 @@ def check_label_options(options: DataOptions, labels: set[str], key: Key) -> Non
 def choose_labels(
     entries: Iterable[Entry], corpus: Corpus, options: DataOptions, key: Key
 ) -> Iterator[Entry]:
-    """Apply the corpus's standard classes, bar the labels that the user names, then the user's."""
+    """Merge and select labels: as the corpus's benchmark does, unless the user names them."""
     merges = _merges(options, key)
     chosen = set(map(key, options.labels))
     named = chosen | merges.keys() | set(map(key, merges.values()))

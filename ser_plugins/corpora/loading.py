@@ -43,7 +43,7 @@ def load_dataset(options: DataOptions) -> Dataset:
 
 
 def survey(options: DataOptions) -> tuple[Dataset, Findings, list[str]]:
-    """The usable part of the data, all that the check found, and how the input was taken.
+    """The usable part of the data, all that the check found, and how the input was interpreted.
 
     Those remarks name columns and speakers, so they are kept out of the notes, which a model keeps.
     """
@@ -72,7 +72,7 @@ def survey(options: DataOptions) -> tuple[Dataset, Findings, list[str]]:
         found = check(entries)
         if options.skip_bad_files or len(found.faults) <= corpus.known_faults:
             found.forgive_faults()
-        # A public corpus knows its copies by name, and its benchmark keeps any others.
+        # Published benchmarks keep a public corpus's identical clips, so they are kept here too.
         findings.add(found, keep_own_copies=isinstance(corpus, NamedFiles))
     if options.ignore_speakers:
         findings.clips = [replace(clip, speaker=None) for clip in findings.clips]

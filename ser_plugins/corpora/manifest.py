@@ -120,7 +120,7 @@ class _RowReader:
         self.splits = {split for split in self._values("split") if not is_missing(split)}
         has_own_split = self.splits or columns.get("split") == NO_COLUMN
         self.named_split = None if has_own_split else named_split
-        self.in_samples = self._is_speechbrains()
+        self.in_samples = self._counts_samples()
         if self.in_samples:
             self.headers |= {"start": "start (samples)", "end": "stop (samples)"}
         self.counts_from_0 = 0 in map(channel_of, self._values("channel"))
@@ -154,8 +154,8 @@ class _RowReader:
         at = self.positions.get(column)
         return set() if at is None else set(self.table.column(at))
 
-    def _is_speechbrains(self) -> bool:
-        """Some of its recipes give `start` and `stop` in samples, and others in seconds."""
+    def _counts_samples(self) -> bool:
+        """SpeechBrain's recipes give `start` and `stop` in samples, or some in seconds."""
         if [self.headers.get(c) for c in ("path", "start", "end")] != ["wav", "start", "stop"]:
             return False
         edges = (self.table.column(self.positions[edge]) for edge in ("start", "end"))
@@ -249,4 +249,4 @@ def _speechbrain_stretch(text: str) -> dict[str, str]:
     if min(start, stop) < 0:
         raise DataError(f"{text} is neither a path nor a file with a start and a stop")
     cells = {"path": path} | ({"start": f"{start} samples"} if "file" in stretch else {})
-    return cells | ({"end": f"{stop} samples"} if stop else {})
+    return cells | ({"end": f"{stop} samples"} if stop not in (0, start) else {})

@@ -22,10 +22,10 @@ class _Span(NamedTuple):
 
 
 class SharedAudio:
-    """Lays clips out on tracks, where those that share audio overlap in time.
+    """Finds the clips that share audio, as intervals that overlap on a common track.
 
-    Each channel of a file is a track, and so is each sound that fingerprints find. No list of
-    pairs is made, which many windows over one recording would make quadratic.
+    Each channel of a file is a track, and so is each cluster of copies. It lists no pairs,
+    since their number is quadratic for sliding windows over one recording.
     """
 
     def __init__(self, clips: Sequence[Clip]) -> None:
@@ -38,9 +38,9 @@ class SharedAudio:
             if clip.channel:
                 self._channels[file_of(clip)].add(clip.channel)
 
-    def unheard(self, clips: Sequence[Clip], others: Sequence[Clip]) -> list[Clip]:
+    def without_overlap(self, clips: Sequence[Clip], others: Sequence[Clip]) -> list[Clip]:
         """The clips that share no audio with any of the others."""
-        theirs, heard = self._tracks(others), set()
+        theirs, overlapping = self._tracks(others), set()
         for track, spans in self._tracks(clips).items():
             if track not in theirs:
                 continue
@@ -48,8 +48,8 @@ class SharedAudio:
             reach = list(accumulate((span.end for span in theirs[track]), max))
             for start, end, number in spans:
                 if (earlier := bisect_left(starts, end)) and reach[earlier - 1] > start:
-                    heard.add(number)
-        return [clip for number, clip in enumerate(clips) if number not in heard]
+                    overlapping.add(number)
+        return [clip for number, clip in enumerate(clips) if number not in overlapping]
 
     def links(self, clips: Sequence[Clip]) -> Iterator[tuple[Clip, Clip]]:
         """Pairs that share audio: just enough of them to connect all that do."""

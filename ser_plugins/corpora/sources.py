@@ -18,7 +18,7 @@ from ser_plugins.corpora.vocabulary import plain, splits_named
 from ser_plugins.errors import DataError, SettingsError
 from ser_plugins.plugins import registered
 
-# Shares of a folder's files: a corpus's names on fewer are chance, and on more leave no doubt.
+# The share of a folder's files that are named like a corpus's: below the first it is coincidence.
 _STRAY, _CERTAIN = 0.1, 0.8
 
 

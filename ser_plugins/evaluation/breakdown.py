@@ -1,4 +1,4 @@
-"""Where a score comes from: by class, speaker, gender, corpus and confidence."""
+"""Scores by class, speaker, gender, corpus and confidence."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class Bin(NamedTuple):
     clips: int
 
 
-class Cut(NamedTuple):
+class CoveragePoint(NamedTuple):
     """The clips whose confidence reaches `threshold`."""
 
     coverage: float
@@ -56,8 +56,10 @@ def by_class(predictions: Predictions) -> list[ClassScore]:
     counts = confusion(predictions)
     totals = np.stack([counts.sum(1), counts.sum(0), counts.diagonal()], axis=1).tolist()
     return [
-        ClassScore(label, n, hits / n, hits / said if said else None, 2 * hits / (n + said))
-        for label, (n, said, hits) in zip(predictions.labels, totals, strict=True)
+        ClassScore(
+            label, n, hits / n, hits / answers if answers else None, 2 * hits / (n + answers)
+        )
+        for label, (n, answers, hits) in zip(predictions.labels, totals, strict=True)
         if n
     ]
 
@@ -83,10 +85,12 @@ def reliability(predictions: Predictions) -> list[Bin]:
     return [Bin(confidences[m].mean(), predictions.correct[m].mean(), m.sum()) for m in members]
 
 
-def coverage(predictions: Predictions, thresholds: np.ndarray) -> list[Cut]:
+def coverage(predictions: Predictions, thresholds: np.ndarray) -> list[CoveragePoint]:
     """What `--threshold` would give. A threshold that no clip reaches is left out."""
     reached = ((least, predictions.confidences >= least) for least in thresholds)
-    return [Cut(m.mean(), predictions.correct[m].mean(), t) for t, m in reached if m.any()]
+    return [
+        CoveragePoint(m.mean(), predictions.correct[m].mean(), t) for t, m in reached if m.any()
+    ]
 
 
 def mistakes(predictions: Predictions, most: int) -> list[Mistake]:

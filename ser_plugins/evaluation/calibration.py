@@ -1,4 +1,4 @@
-"""Making scores into probabilities, and measuring how well that went."""
+"""Temperature scaling, and the expected calibration error."""
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -8,13 +8,13 @@ CONFIDENCE_BINS = 10
 
 
 def fit_scale(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
-    """The factor, an inverse temperature, that makes held-out `scores` the best logits."""
-    doubt = 1 / (len(targets) + 2)  # Platt's smoothing: faultless scores still get a finite scale
+    """The inverse temperature that minimises the weighted log loss of held-out `scores`."""
+    smoothing = 1 / (len(targets) + 2)  # Platt's: perfect scores still get a finite scale
 
     def cross_entropy(log_scale: float) -> float:
         log_probabilities = log_softmax(np.exp(log_scale) * scores.astype(float), axis=1)
         chosen = log_probabilities[np.arange(len(targets)), targets]
-        smoothed = (1 - doubt) * chosen + doubt * log_probabilities.mean(1)
+        smoothed = (1 - smoothing) * chosen + smoothing * log_probabilities.mean(1)
         return -float(np.average(smoothed, weights=weights))
 
     return float(np.exp(minimize_scalar(cross_entropy, bounds=(-3, 6), method="bounded").x))

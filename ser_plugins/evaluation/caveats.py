@@ -1,4 +1,4 @@
-"""What a saved model brings to the reading of any score."""
+"""Notes on a score that follow from how the model was trained."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,7 +12,7 @@ SAME_DATA = (
 
 
 def licence_notes(about: Mapping[str, Any]) -> list[str]:
-    """The terms that a part of the model, such as openSMILE, puts on the whole."""
+    """The licence terms of any part of the model, such as openSMILE."""
     return [note for note in about.get("notes", []) if " licence " in note]
 
 

@@ -1,4 +1,4 @@
-"""What enrolling a speaker adds, measured on test speakers without their enrolment clips."""
+"""The gain in UA from speaker enrolment, on test speakers' clips other than the enrolled ones."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""How far a score could move with other speakers, by the bootstrap."""
+"""Confidence intervals, from a bootstrap over speakers."""
 
 from typing import Any
 
@@ -46,7 +46,7 @@ def _binomial(predictions: Predictions) -> np.ndarray:
         for labels in (targets, predicted, targets[predictions.correct])
     )
     (scores,) = _figures(clips[None], answers[None], hits[None])
-    # A mean over classes varies as much as one share of this many clips.
+    # The effective sample size of a mean of per-class rates.
     effective = len(clips) ** 2 / (1 / clips).sum()
     trials = np.array([effective, clips.sum(), effective, *clips])
     right, wrong, tail = scores * trials, (1 - scores) * trials, (1 - LEVEL) / 2
@@ -59,7 +59,7 @@ def _bootstrap(predictions: Predictions, speakers: np.ndarray) -> np.ndarray:
     """[low and high, figures]. A clip whose speaker is -1 is drawn on its own."""
     targets, predicted = predictions.targets, predictions.predicted
     classes = len(predictions.labels)
-    # Lone clips in one cell of the confusion matrix are alike: one kind of unit, with copies.
+    # Clips with no speaker are interchangeable within a confusion cell, so a cell is drawn as one.
     keys = np.where(speakers < 0, -1 - (targets * classes + predicted), speakers)
     kinds, kind_of, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     copies = np.where(kinds < 0, sizes, 1)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import f1_score, recall_score
+from sklearn.utils.class_weight import compute_sample_weight
 
 from ser_plugins.evaluation.calibration import expected_calibration_error
 from ser_plugins.evaluation.intervals import intervals
@@ -43,8 +44,7 @@ def unweighted_accuracy(targets: Sequence | np.ndarray, predicted: Sequence | np
 
 def balanced_weights(targets: np.ndarray) -> np.ndarray:
     """Weights that average 1 and give each class the same total."""
-    weights = 1 / np.bincount(targets)[targets]
-    return weights / weights.mean()
+    return compute_sample_weight("balanced", targets)
 
 
 def summary(scores: Mapping[str, Any]) -> str:

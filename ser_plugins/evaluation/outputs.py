@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 def describe_data(dataset: Dataset, folds: Sequence[Fold]) -> dict[str, Any]:
     """What a reader needs to judge a score. It names no path and no speaker."""
     notes = [*dataset.notes, *(note for fold in folds for note in fold.notes)]
-    # Without folds it is unknown: a saved model does not list the speakers that it has heard.
+    # Without folds it is unknown: a saved model does not list its training speakers.
     independent = all(fold.speaker_independent for fold in folds) if folds else None
     return {
         "data": dataset.name,

@@ -12,7 +12,7 @@ from ser_plugins.errors import SettingsError
 from ser_plugins.experts.pieces import Pieces
 from ser_plugins.levels import Extractor, Features
 
-LARGEST = torch.finfo(torch.float16).max  # that the feature cache can hold
+LARGEST = torch.finfo(torch.float16).max  # the feature cache stores fp16
 LOUDEST = 1 - 2**-15  # openSMILE takes 16-bit samples, and lets louder ones wrap around
 
 

@@ -16,7 +16,7 @@ class CrossLevelAttention(Fuser):
     """Fuses every other level into a target level, then applies self-attention and pools.
 
     Args:
-        target: The level that asks. With several, each is fused in turn and the results are joined.
+        target: The level that gives the queries. Several are fused in turn, and concatenated.
         blocks: Cross-level blocks from each source to each target, the paper's N.
         pooling: `last`, `statistics` or `attention`.
     """

@@ -74,7 +74,7 @@ class FusionNetwork(Network):
         if self.probe is not None:
             statistics = torch.cat([level.statistics for level in levels.values()], dim=-1)
             logits = self._with_probe(logits, statistics, speakers)
-            embedding = torch.cat([self.probe.voice_logits(statistics), embedding], dim=-1)
+            embedding = torch.cat([self.probe.enrolment_logits(statistics), embedding], dim=-1)
         return Output(logits, embedding, gender_logits)
 
     @property
@@ -83,8 +83,8 @@ class FusionNetwork(Network):
 
     def decide_enrolled(self, embeddings: Tensor, enrolment: Tensor) -> Tensor:
         assert self.probe is not None
-        voice = slice(len(self.labels))
-        centred = embeddings[..., voice] - enrolment[:, voice].mean(0)
+        logits = slice(len(self.labels))  # an embedding starts with the probe's enrolment logits
+        centred = embeddings[..., logits] - enrolment[:, logits].mean(0)
         plain = self.decide(embeddings).clamp(min=1e-30).log()
         return (plain + self.probe.trust(self.decide(enrolment)) * (centred - plain)).softmax(-1)
 
@@ -109,7 +109,7 @@ class FusionNetwork(Network):
         assert self.probe is not None
         if self.share is None:
             return self.probe(statistics, speakers) + fusion
-        if self.training and not statistics.requires_grad:  # a tuned encoder must suit the probe
+        if self.training and not statistics.requires_grad:  # a tuned encoder trains through both
             return fusion
         probe = self.probe(statistics, speakers)
         return probe + self.share * (fusion - probe)

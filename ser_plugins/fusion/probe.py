@@ -1,4 +1,4 @@
-"""The direct path from the levels' statistics to the emotions, solved in closed form."""
+"""A linear probe from the levels' statistics to the emotions, solved in closed form."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,8 +8,8 @@ from torch.nn.functional import cross_entropy
 
 from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.calibration import fit_scale
-from ser_plugins.fusion.ridge import SPEAKER_GROUPS, Ridge, Rows, apply_fit, shards
-from ser_plugins.fusion.voices import clips_for_half_trust, solve_centred
+from ser_plugins.fusion.ridge import SPEAKER_GROUPS, Ridge, Rows, apply_coefficients, shards
+from ser_plugins.fusion.speaker_offsets import clips_for_half_trust, solve_centred
 from ser_plugins.plugins import Plugin
 
 
@@ -26,8 +26,8 @@ class RidgeProbe(Plugin, nn.Module):
 
     weight: Tensor  # [features + 1, classes]; the last row is the bias
     held_out: Tensor  # the same, once for each speaker group that is left out
-    centred: Tensor  # the same, for statistics centred on their speaker's voice
-    half_trust: Tensor  # the enrolment clips whose mean is trusted by half; infinite if unknown
+    centred: Tensor  # the same, for statistics less their speaker's offset
+    half_trust: Tensor  # the number of enrolment clips that gets a weight of ½; infinite if unknown
 
     def __init__(self, penalty: float | Sequence[float] = 0.3) -> None:
         super().__init__()
@@ -43,26 +43,26 @@ class RidgeProbe(Plugin, nn.Module):
 
     def forward(self, statistics: Tensor, speakers: Tensor | None = None) -> Tensor:
         fit = self.weight if speakers is None else self.held_out[speakers % SPEAKER_GROUPS]
-        return apply_fit(fit, statistics)
+        return apply_coefficients(fit, statistics)
 
-    def voice_logits(self, statistics: Tensor) -> Tensor:
-        """Logits that still hold the speaker's offset. Centring them is centring the features."""
-        return apply_fit(self.centred, statistics)
+    def enrolment_logits(self, statistics: Tensor) -> Tensor:
+        """The speaker-centred fit's logits, from which the enrolment clips' mean is subtracted."""
+        return apply_coefficients(self.centred, statistics)
 
     def trust(self, probabilities: Tensor) -> Tensor:
-        """How far the mean of enrolment clips with these probabilities is their voice, from 0 to 1.
+        """The weight, from 0 to 1, of the offset from enrolment clips with these probabilities.
 
         It grows with their number. The mean of clips that share an emotion is largely that
-        emotion, so it falls as they agree, to nothing at a correlation of a half.
+        emotion, so it falls as their predictions correlate, to 0 at a correlation of a half.
         """
         clips, classes = probabilities.shape
-        leanings = probabilities - 1 / classes
-        own = leanings.square().sum()
-        agreement = (leanings.sum(0).square().sum() - own + 1e-9) / ((clips - 1) * own + 1e-9)
-        return clips / (clips + self.half_trust) * (1 - 2 * agreement).clamp(0, 1)
+        deviations = probabilities - 1 / classes
+        own = deviations.square().sum()
+        correlation = (deviations.sum(0).square().sum() - own + 1e-9) / ((clips - 1) * own + 1e-9)
+        return clips / (clips + self.half_trust) * (1 - 2 * correlation).clamp(0, 1)
 
     def fit(self, batches: Iterable[Rows], size: int) -> None:
-        """Solve on `size` shuffled rows, and scale the results by their held-out scores."""
+        """Solve on `size` shuffled rows, and calibrate the logits on held-out speakers."""
         plain = self.weight.new_zeros(1 + SPEAKER_GROUPS, *self.weight.shape)
         centred = torch.zeros_like(self.centred)
         tested, penalty = [], None
@@ -72,17 +72,17 @@ class RidgeProbe(Plugin, nn.Module):
             # A shard takes its share of the penalty, so that the mean is close to one big fit.
             share = len(rows.emotions) / size
             solved = ridge.solve(penalty * share), solve_centred(ridge, penalty * share)
-            plain += share * ridge.fits(solved[0])
-            centred += share * ridge.fits(solved[1][:1])[0]
+            plain += share * ridge.coefficients(solved[0])
+            centred += share * ridge.coefficients(solved[1][:1])[0]
             tested.append((*map(ridge.held_out_scores, solved), *rows[1:]))
             del rows, ridge  # before the next shard is read
 
         columns = map(torch.cat, zip(*tested, strict=True))
-        scores, voice_scores, emotions, speakers, weights = columns
-        plain *= _scale(scores, emotions, weights)
+        scores, centred_scores, emotions, speakers, weights = columns
+        plain *= _logit_scale(scores, emotions, weights)
         self.weight, self.held_out = plain[0].clone(), plain[1:]
-        self.centred = centred * _scale(voice_scores, emotions, weights)
-        self.half_trust.fill_(clips_for_half_trust(voice_scores, emotions, speakers))
+        self.centred = centred * _logit_scale(centred_scores, emotions, weights)
+        self.half_trust.fill_(clips_for_half_trust(centred_scores, emotions, speakers))
 
 
 def _best_penalty(ridge: Ridge, penalties: list[float]) -> float:
@@ -90,11 +90,11 @@ def _best_penalty(ridge: Ridge, penalties: list[float]) -> float:
 
     def log_loss(penalty: float) -> float:
         scores = ridge.held_out_scores(ridge.solve(penalty))
-        logits = scores * _scale(scores, emotions, weights)
+        logits = scores * _logit_scale(scores, emotions, weights)
         return float(weights @ cross_entropy(logits, emotions, reduction="none"))
 
     return min(penalties, key=log_loss) if len(penalties) > 1 else penalties[0]
 
 
-def _scale(scores: Tensor, emotions: Tensor, weights: Tensor) -> float:
+def _logit_scale(scores: Tensor, emotions: Tensor, weights: Tensor) -> float:
     return fit_scale(scores.cpu().numpy(), emotions.cpu().numpy(), weights.cpu().numpy())

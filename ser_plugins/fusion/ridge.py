@@ -1,4 +1,7 @@
-"""Weighted ridge classification in closed form, with each speaker left out in turn."""
+"""Weighted ridge classification in closed form, with leave-one-speaker-out scores.
+
+scikit-learn's ridge has that shortcut only for single rows.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -32,11 +35,11 @@ class Ridge:
         self.rows = rows
         self.groups = rows.speakers % SPEAKER_GROUPS
         shares = rows.weights / rows.weights.sum()
-        self.centre = shares @ rows.statistics
+        self.mean = shares @ rows.statistics
         deviation = rows.statistics.std(0, correction=0) + 1e-4
-        self.spread = deviation * math.sqrt(len(deviation))
-        self.features = rows.statistics.sub_(self.centre).div_(self.spread)
-        # The 1 is an intercept. Without it, centring would tell each fit of the rows it left out.
+        self.scale = deviation * math.sqrt(len(deviation))
+        self.features = rows.statistics.sub_(self.mean).div_(self.scale)
+        # The 1 is an intercept. Without it, centring would leak held-out rows into each fit.
         self.gram = _gram(self.features).add_(1)
         targets = one_hot(rows.emotions, classes).float()
         self.prior = shares @ targets
@@ -60,10 +63,10 @@ class Ridge:
         scores = torch.einsum("nm,gmc->ngc", self.gram, duals[1:])
         return scores[torch.arange(len(scores)), self.groups] + self.prior
 
-    def fits(self, duals: Tensor) -> Tensor:
+    def coefficients(self, duals: Tensor) -> Tensor:
         """[solutions, features + 1, classes]: weights for raw statistics, and the bias last."""
-        weights = torch.einsum("nd,gnc->gdc", self.features, duals) / self.spread[:, None]
-        bias = self.prior + duals.sum(1) - self.centre @ weights
+        weights = torch.einsum("nd,gnc->gdc", self.features, duals) / self.scale[:, None]
+        bias = self.prior + duals.sum(1) - self.mean @ weights
         return torch.cat([weights, bias[:, None]], dim=1)
 
 
@@ -77,10 +80,12 @@ def _gram(features: Tensor) -> Tensor:
     return gram
 
 
-def apply_fit(fit: Tensor, statistics: Tensor) -> Tensor:
-    """Score [batch, features] with one fit, or with one for each row. Always in full precision."""
+def apply_coefficients(coefficients: Tensor, statistics: Tensor) -> Tensor:
+    """Score [batch, features] with one set of coefficients, or one for each row, in fp32."""
     with full_precision(statistics):
-        return (statistics.float()[:, None] @ fit[..., :-1, :])[:, 0] + fit[..., -1, :]
+        return (statistics.float()[:, None] @ coefficients[..., :-1, :])[:, 0] + coefficients[
+            ..., -1, :
+        ]
 
 
 def shards(batches: Iterable[Rows], size: int) -> Iterator[Rows]:

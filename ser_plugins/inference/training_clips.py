@@ -45,7 +45,9 @@ def count_trained_on(model: Path, about: Mapping[str, Any], clips: Sequence[Clip
     """
     for folder in model.resolve().parents[:2]:
         if training := _read(folder / TRAINING_CLIPS, about):
-            return len(clips) - len(SharedAudio([*training, *clips]).unheard(clips, training))
+            return len(clips) - len(
+                SharedAudio([*training, *clips]).without_overlap(clips, training)
+            )
     return None
 
 

@@ -158,7 +158,7 @@ def test_exactly_the_stretches_that_overlap_count_as_heard(seed):
 
     clips, others = [draw() for _ in range(30)], [draw() for _ in range(10)]
     expected = [clip for clip in clips if not any(overlap(clip, other) for other in others)]
-    assert SharedAudio(clips + others).unheard(clips, others) == expected
+    assert SharedAudio(clips + others).without_overlap(clips, others) == expected
 
 
 def test_a_file_is_known_by_its_audio_whatever_its_path(demo, tmp_path):
@@ -183,7 +183,7 @@ def test_a_file_is_known_by_its_audio_whatever_its_path(demo, tmp_path):
         Clip(tmp_path / name, "a", start=start, end=end, channel=channel)
         for name, start, end, channel, _ in rows
     ).clips
-    assert SharedAudio(clips).unheard(clips, clips[:1]) == [
+    assert SharedAudio(clips).without_overlap(clips, clips[:1]) == [
         clip for clip, (*_, shares) in zip(clips, rows, strict=True) if not shares
     ]
 

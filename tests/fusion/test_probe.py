@@ -74,7 +74,7 @@ def test_enrolment_removes_a_new_voice():
     plain, enrolled = [], []
     for speaker in (9, 10, 11):
         statistics, emotions = (column[rows.speakers == speaker] for column in rows[:2])
-        logits = probe.voice_logits(statistics)
+        logits = probe.enrolment_logits(statistics)
         plain += probe(statistics[20:]).argmax(1) == emotions[20:]
         enrolled += (logits[20:] - logits[:20].mean(0)).argmax(1) == emotions[20:]
     assert np.mean(enrolled) > np.mean(plain) + 0.15

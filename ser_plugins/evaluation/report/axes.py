@@ -11,15 +11,13 @@ class Axis:
     """About five round ticks that span `values`, at least `finest` apart."""
 
     def __init__(self, values: Sequence[float], finest: float = 0.01, form: str = "g") -> None:
-        low, high = min(values), max(values)
-        rough = max((high - low) / 5, finest, high / 1000)
-        decade = 10 ** math.floor(math.log10(rough))
-        step = next(size * decade for size in (1, 2, 5, 10) if size * decade >= rough)
-        first, last = math.floor(round(low / step, 6)), math.ceil(round(high / step, 6))
-        if first == last:  # a flat line: make room below it, unless it lies at zero
-            first, last = (first - 1, last) if first else (0, 1)
-        self.ticks = {n * step: format(n * step, form) for n in range(first, last + 1)}
-        self.low, self.high = first * step, last * step
+        from matplotlib.ticker import MaxNLocator
+
+        high = max(math.ceil(max(values) / finest), 1)
+        low = min(math.floor(min(values) / finest), math.floor(0.999 * high))  # below a flat line
+        ticks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=True).tick_values(low, high)
+        self.ticks = {n * finest: format(n * finest, form) for n in map(int, ticks)}
+        self.low, self.high = min(self.ticks), max(self.ticks)
 
     def place(self, value: float, length: float) -> float:
         return round(float((value - self.low) / (self.high - self.low) * length), 1)

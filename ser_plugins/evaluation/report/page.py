@@ -67,7 +67,7 @@ def render_report(
 
 
 def _shared_folder(paths: Sequence[Path]) -> str:
-    """The start that all paths have, which tells a reader only where the author keeps files."""
+    """The folder that all the paths share. The report omits it, for privacy and for space."""
     names = list(map(str, paths))
     first, last = min(names), max(names)  # what these two share, all do
     folders = (f"{folder}{os.sep}" for folder in Path(first).parents)
