@@ -1,3 +1,4 @@
+import re
 import shutil
 from collections import Counter
 
@@ -81,7 +82,9 @@ def test_emodb(real_data):
 def test_ravdess(real_data):
     dataset = load(data_folder=real_data / "ravdess")
     assert (len(dataset.clips), len({clip.digest for clip in dataset.clips})) == (1440, 1439)
-    assert (dataset.notes, dataset.left_out) == ([], [])
+    assert dataset.left_out == []
+    for note in dataset.notes:  # The detector may miss 0.5% of the clips.
+        assert re.match("No speech was detected in [1-7] of", note)
     folds = make_folds(dataset, "kfold")
     assert {clip.speaker for clip in folds[0].test} == {"01", "11", "20", "21"}
     assert [(len(f.train), len(f.valid), len(f.test)) for f in folds] == [(960, 240, 240)] * 6
