@@ -54,7 +54,7 @@ def find_speech(samples: np.ndarray) -> Speech:
     edges = np.select([cuts == 0, cuts == len(power)], [0, len(samples)], offset + cuts * FRAME)
     kept = join(np.split(samples, edges.clip(min=0))[::2])
     frames = sum(segment.end - segment.start for segment in segments)
-    return Speech(kept, int(frames) * FRAME / SAMPLE_RATE)
+    return Speech(kept, int(frames) * FRAME / SAMPLE_RATE if len(kept) else 0.0)
 
 
 def has_speech(samples: np.ndarray) -> bool:
