@@ -10,7 +10,7 @@ output_folder: null
 
 # Training
 seed: 0
-epochs: 100
+number_of_epochs: 100
 patience: 15
 select_by: ua
 refit: false

@@ -11,7 +11,7 @@ output_folder: null
 
 # Training
 seed: 0
-epochs: 80
+number_of_epochs: 80
 patience: 20
 select_by: log_loss
 calibrate: true

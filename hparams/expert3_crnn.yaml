@@ -12,7 +12,7 @@ output_folder: null
 
 # Training
 seed: 0
-epochs: 40
+number_of_epochs: 40
 patience: 12
 select_by: log_loss
 calibrate: true

@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Self
 
@@ -59,6 +59,11 @@ class Batch:
     weights: Tensor  # average 1 over the set, and give each emotion the same total
     clips: Tensor  # which clip the segment was cut from
 
+    def pin_memory(self) -> "Batch":
+        """For a DataLoader with `pin_memory`. The frames are nearly all of a batch's size."""
+        pinned = {k: v.with_frames(v.frames.pin_memory()) for k, v in self.features.items()}
+        return replace(self, features=pinned)
+
     def to(self, device: torch.device | str) -> "Batch":
         features = {name: level.to(device) for name, level in self.features.items()}
         columns = (self.emotions, self.genders, self.speakers, self.weights, self.clips)
@@ -84,6 +89,7 @@ class Network(Recognizer):
     """
 
     starts_fitted = False  # whether `prepare` alone gives a model that training has to beat
+    averaging = 0.0  # the decay of a moving average of the weights, if the model asks for one
     fitted_temperature: Tensor | None  # only a model that was calibrated has one, and saves it
 
     def __init__(self, labels: Sequence[str], conditioner: Conditioner, width: int) -> None:

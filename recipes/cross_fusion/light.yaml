@@ -2,7 +2,7 @@
 # and no probe, so that the fusion is what is measured. See docs/studies.md.
 
 # Training
-epochs: 20
+number_of_epochs: 20
 patience: 5
 select_by: ua
 refit: false

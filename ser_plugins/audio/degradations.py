@@ -1,7 +1,9 @@
 """What happens to speech outside the studio: rooms, noise, telephones and codecs."""
 
 import io
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import av
@@ -10,8 +12,9 @@ import soxr
 from numpy.random import Generator
 
 from ser_plugins.audio import SAMPLE_RATE
+from ser_plugins.errors import SettingsError
 
-AUGMENTATION_VERSION = 2  # raise it when `augment` changes: cached views are named after it
+AUGMENTATION_VERSION = 2  # raise it when a step changes: cached views are named after it
 
 Degradation = Callable[[np.ndarray, Generator], np.ndarray]
 
@@ -94,25 +97,109 @@ DEGRADATIONS: dict[str, Degradation] = {
 }
 
 
-def augment(samples: np.ndarray, random: Generator) -> np.ndarray:
-    """Another voice, through a random chain of degradations in the order of a call's."""
-    samples = speed(samples, random.uniform(1.04, 1.15) ** random.choice([-1, 1]))
-    chain: list[tuple[float, Degradation]] = [
-        (0.2, partial(reverb, seconds=random.uniform(0.15, 0.8))),
-        (0.35, partial(noise, snr_db=random.uniform(5, 25), colour=random.uniform(0, 2))),
-        (0.15, partial(gusts, snr_db=random.uniform(5, 20))),
-        (0.3, partial(tones, snr_db=random.uniform(5, 20))),
-        (0.3, telephone),
-        (0.15, partial(codec, bit_rate=int(random.integers(8_000, 24_000)))),
-    ]
-    for chance, degrade in chain:
-        if random.random() < chance:
+@dataclass(frozen=True, kw_only=True)
+class Step(ABC):
+    """A step of an hparams file's `wav_augment`, which a view goes through with chance `prob`."""
+
+    prob: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(value, int | float) for value in vars(self).values()):
+            raise SettingsError(f"wav_augment: {self} takes numbers")
+        if not 0 <= self.prob <= 1:
+            raise SettingsError(f"wav_augment: prob is from 0 to 1, not {self.prob}")
+
+    @abstractmethod
+    def draw(self, random: Generator) -> Degradation:
+        """Choose this step's strength for one view."""
+
+
+@dataclass(frozen=True)
+class Speed(Step):
+    """Faster or slower by a factor in this range.
+
+    SpeechBrain's `SpeedPerturb` is as quick, 1 ms a clip, but draws from a fixed list of speeds.
+    """
+
+    low: float = 1.04
+    high: float = 1.15
+
+    def draw(self, random: Generator) -> Degradation:
+        factor = random.uniform(self.low, self.high) ** random.choice([-1, 1])
+        return lambda samples, _: speed(samples, factor)
+
+
+@dataclass(frozen=True)
+class Reverb(Step):
+    """A synthetic room. SpeechBrain's `AddReverb` needs recorded impulse responses."""
+
+    seconds_low: float = 0.15
+    seconds_high: float = 0.8
+
+    def draw(self, random: Generator) -> Degradation:
+        return partial(reverb, seconds=random.uniform(self.seconds_low, self.seconds_high))
+
+
+@dataclass(frozen=True)
+class Noise(Step):
+    """White to brown. Without recorded noise, SpeechBrain's `AddNoise` is only white."""
+
+    snr_low: float = 5
+    snr_high: float = 25
+
+    def draw(self, random: Generator) -> Degradation:
+        snr_db = random.uniform(self.snr_low, self.snr_high)
+        return partial(noise, snr_db=snr_db, colour=random.uniform(0, 2))
+
+
+@dataclass(frozen=True)
+class Gusts(Step):
+    snr_low: float = 5
+    snr_high: float = 20
+
+    def draw(self, random: Generator) -> Degradation:
+        return partial(gusts, snr_db=random.uniform(self.snr_low, self.snr_high))
+
+
+class Tones(Gusts):
+    def draw(self, random: Generator) -> Degradation:
+        return partial(tones, snr_db=random.uniform(self.snr_low, self.snr_high))
+
+
+class Telephone(Step):
+    def draw(self, random: Generator) -> Degradation:
+        return telephone
+
+
+@dataclass(frozen=True)
+class Opus(Step):
+    """SpeechBrain's `CodecAugment` cannot set a bit rate, and takes 124 ms a clip to our 13."""
+
+    bit_rate_low: int = 8_000
+    bit_rate_high: int = 24_000
+
+    def draw(self, random: Generator) -> Degradation:
+        return partial(codec, bit_rate=int(random.integers(self.bit_rate_low, self.bit_rate_high)))
+
+
+# For an hparams file that names none: another voice, then degradations in the order of a call's.
+DEFAULT_STEPS = [
+    *(Speed(), Reverb(prob=0.2), Noise(prob=0.35), Gusts(prob=0.15)),
+    *(Tones(prob=0.3), Telephone(prob=0.3), Opus(prob=0.15)),
+]
+
+
+def augment(
+    samples: np.ndarray, random: Generator, steps: Sequence[Step] = DEFAULT_STEPS
+) -> np.ndarray:
+    for step, degrade in [(step, step.draw(random)) for step in steps]:
+        if step.prob == 1 or random.random() < step.prob:
             samples = degrade(samples, random)
     return samples
 
 
 def generator_for(digest: str, view: int = 0) -> Generator:
-    """Chance that depends on a clip's audio alone, so that every run degrades it alike."""
+    """Random numbers that depend on a clip's audio alone, so that every run degrades it alike."""
     return np.random.default_rng([int(digest, 16), view])
 
 

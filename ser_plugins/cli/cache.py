@@ -17,20 +17,26 @@ def cache(
     from rich.table import Column, Table
     from rich.text import Text
 
-    from ser_plugins.training.inventory import clear_shelves, features_folder, select_shelves
+    from ser_plugins.training.inventory import (
+        clear_cache_folders,
+        features_folder,
+        select_cache_folders,
+    )
 
-    shelves = select_shelves(names or [])
-    total = decimal(sum(shelf.size for shelf in shelves))
+    folders = select_cache_folders(names or [])
+    total = decimal(sum(folder.size for folder in folders))
     if clear:
-        clear_shelves(shelves)
+        clear_cache_folders(folders)
         print(f"Cleared {total} from {features_folder()}")
         return
     numbers = (Column(title, justify="right", no_wrap=True) for title in ("Entries", "Size"))
     table = Table(
         Column("Features", overflow="fold"), *numbers, Column("Folder", no_wrap=True), box=None
     )
-    for shelf in shelves:
-        table.add_row(Text(shelf.name), f"{shelf.entries:,}", decimal(shelf.size), shelf.path.name)
-    if shelves:
+    for folder in folders:
+        table.add_row(
+            Text(folder.name), f"{folder.entries:,}", decimal(folder.size), folder.path.name
+        )
+    if folders:
         Console().print(table)
     print(f"{total} in {features_folder()}")

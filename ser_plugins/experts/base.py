@@ -1,6 +1,7 @@
 """What the three experts share: their front end and their loss."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
@@ -33,7 +34,7 @@ class Objective(Plugin):
 
 
 class Expert(Network):
-    """A network that hears a clip as pieces of its spectrogram."""
+    """A network that reads a clip as pieces of its spectrogram."""
 
     def __init__(
         self,
@@ -43,12 +44,25 @@ class Expert(Network):
         pieces: Pieces,
         objective: Objective,
         width: int,
+        averaging: float,
     ) -> None:
+        if not 0 <= averaging < 1:
+            raise SettingsError(f"--averaging {averaging}: give a decay from 0 up to 1")
         super().__init__(labels, conditioner, width)
         self.spectrogram, self.pieces, self.objective = spectrogram, pieces, objective
+        self.averaging = averaging
 
     def extractors(self) -> dict[str, Extractor]:
         return {"spectrogram": self.spectrogram}
 
     def loss(self, output: Output, batch: Batch) -> Tensor:
         return self.objective(output.logits, batch)
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        """Earlier versions saved the latest weights beside their average, which is the model."""
+        copies = (f"{prefix}layers.latest.", f"{prefix}layers.average.")
+        for name in [name for name in state if name.startswith(copies)]:
+            weight = state.pop(name)
+            if "layers.average.module." in name:
+                state[name.replace("layers.average.module.", "layers.")] = weight
+        super()._load_from_state_dict(state, prefix, *rest)

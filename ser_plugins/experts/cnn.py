@@ -12,7 +12,7 @@ from ser_plugins.errors import SettingsError
 from ser_plugins.experts.arousal import ArousalHead, arousal_groups
 from ser_plugins.experts.augmentation import Augmentation
 from ser_plugins.experts.base import Expert, Objective
-from ser_plugins.experts.layers import Averaged, Convolutions
+from ser_plugins.experts.layers import Convolutions
 from ser_plugins.experts.pieces import ExpertSpectrogram, Pieces, mean_by_clip
 from ser_plugins.levels import Sequences
 from ser_plugins.levels.standardizer import Standardizer
@@ -52,13 +52,13 @@ class DoubleChannelCnn(Expert):
         if len(image_size) != 2 or min(image_size) < 2:
             raise SettingsError("--image_size takes two numbers from 2 up: time, then frequency")
         width = dense * len(channels)
-        super().__init__(labels, conditioner, spectrogram, pieces, objective, width)
+        super().__init__(labels, conditioner, spectrogram, pieces, objective, width, averaging)
         self.groups = arousal_groups(labels, high_arousal, low_arousal)
         self.channels = nn.ModuleList(channels)
         self.standardizer = Standardizer(spectrogram.width)
         self.image_size, self.draws = list(image_size), draws
         networks = [_channel(filters, pooled_size, dense, dropout) for _ in channels]
-        self.layers = Averaged(_Layers(networks, ArousalHead(width, self.groups)), averaging)
+        self.layers = _Layers(networks, ArousalHead(width, self.groups))
 
     def prepare(self, batches: Iterable[Batch], size: int) -> None:
         for batch in batches:

@@ -12,7 +12,7 @@ from ser_plugins.errors import SettingsError
 from ser_plugins.experts.augmentation import Augmentation
 from ser_plugins.experts.base import Expert, Objective
 from ser_plugins.experts.functionals import Functionals
-from ser_plugins.experts.layers import Averaged, Convolutions, Reader, Scaler
+from ser_plugins.experts.layers import Convolutions, Reader, Scaler
 from ser_plugins.experts.pieces import ExpertSpectrogram, Pieces, by_clip, mean_by_clip
 from ser_plugins.levels import Extractor, Sequences
 from ser_plugins.levels.standardizer import Standardizer
@@ -43,7 +43,7 @@ class Crnn(Plugin, nn.Module):
         self.dense = nn.Sequential(nn.Linear(2 * hidden, dense), nn.ReLU(), nn.Linear(dense, width))
 
     def connect(self, bins: int, classes: int) -> None:
-        """Build what depends on the model: the BLSTM, and a head for the CRNN's own opinion."""
+        """Build what depends on the model: the BLSTM, and a head for the CRNN's own prediction."""
         step_width = self.filters[-1] * math.ceil(bins / 2 ** len(self.filters))
         self.reader = (
             Reader(nn.LSTM, step_width, self.hidden, layers=1, dropout=self.dropout)
@@ -76,7 +76,7 @@ class MultiLevelCrnn(Expert):
     Args:
         functionals: For each of openSMILE's feature sets, the names to take, or None for all.
         noise: The deviation of the noise that training adds to the standardised functionals.
-        crnn_loss: The weight of a second loss, on the CRNN's own opinion.
+        crnn_loss: The weight of a second loss, on the CRNN's own prediction.
         warm_start_epochs: For this many epochs the CRNN trains, and answers, alone.
         averaging: The decay of the moving average of the weights.
     """
@@ -103,7 +103,7 @@ class MultiLevelCrnn(Expert):
         warm_start_epochs: int,
         averaging: float,
     ) -> None:
-        super().__init__(labels, conditioner, spectrogram, pieces, objective, dense)
+        super().__init__(labels, conditioner, spectrogram, pieces, objective, dense, averaging)
         if not (crnn or functionals):
             raise SettingsError("expert 3 needs its crnn, its functionals or both")
         self.augmentation = augmentation
@@ -115,7 +115,7 @@ class MultiLevelCrnn(Expert):
             crnn.connect(spectrogram.width, len(labels))
             width += crnn.width
         reader = Reader(nn.LSTM, width, hidden, layers, dropout, pooling)
-        self.layers = Averaged(_Layers(crnn, reader, dense, len(labels)), averaging)
+        self.layers = _Layers(crnn, reader, dense, len(labels))
         self.crnn_loss, self.warm_start_epochs = crnn_loss, warm_start_epochs
         self.register_buffer("warm_start_left", torch.tensor(-1))
 

@@ -9,7 +9,7 @@ from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import SettingsError
 from ser_plugins.experts.augmentation import Augmentation
 from ser_plugins.experts.base import Expert, Objective
-from ser_plugins.experts.layers import Averaged, Reader, Scaler
+from ser_plugins.experts.layers import Reader, Scaler
 from ser_plugins.experts.pieces import ExpertSpectrogram, Pieces, by_clip
 from ser_plugins.levels import Sequences
 from ser_plugins.model import Batch, Output
@@ -57,10 +57,12 @@ class AttentionGru(Expert):
             raise SettingsError(f"--summaries takes one or more of {', '.join(SUMMARIES)}")
         pca, width = Pca(spectrogram.width, components), components * len(summaries)
         reader = Reader(nn.GRU, width, hidden, layers, dropout, pooling, bidirectional)
-        super().__init__(labels, conditioner, spectrogram, pieces, objective, reader.width)
+        super().__init__(
+            labels, conditioner, spectrogram, pieces, objective, reader.width, averaging
+        )
         self.augmentation, self.pca, self.summaries = augmentation, pca, summaries
         self.scaler = Scaler(width, noise)
-        self.layers = Averaged(_Layers(reader, len(labels)), averaging)
+        self.layers = _Layers(reader, len(labels))
 
     def prepare(self, batches: Iterable[Batch], size: int) -> None:
         sample: list[Sequences] = []

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from ser_plugins.errors import SettingsError
 from ser_plugins.fusion.pooling import make_pooling
@@ -87,23 +85,3 @@ class _Onward(nn.Module):
 
     def forward(self, sequences: Sequences) -> Sequences:
         return sequences.with_frames(self.dropout(self.cells(sequences.frames)[0]))
-
-
-class Averaged(nn.Module):
-    """Trains `layers`, and evaluates with a moving average of their weights.
-
-    On a small corpus the weights wander from step to step, and their average scores more
-    steadily. Each step keeps the share `decay` of the average.
-    """
-
-    def __init__(self, layers: nn.Module, decay: float) -> None:
-        super().__init__()
-        self.latest = layers
-        self.average = AveragedModel(layers, multi_avg_fn=get_ema_multi_avg_fn(decay))
-        self.average.requires_grad_(False)
-
-    def forward(self, *inputs: Any) -> Any:
-        if not self.training:
-            return self.average(*inputs)
-        self.average.update_parameters(self.latest)
-        return self.latest(*inputs)

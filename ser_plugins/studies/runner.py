@@ -41,8 +41,8 @@ def run_study(path: Path, options: Options) -> Iterator[str]:
     """
     study, own = read_study(path), validate(StudyOptions, options)
     names = _choose_tables(study, own)
-    if "only_fold" in options:
-        raise SettingsError("--only_fold is for one run: split a study with --tables")
+    for name in options.keys() & {"only_fold", "debug"}:
+        raise SettingsError(f"--{name} is for one run: split a study with --tables")
     passed = {name: value for name, value in options.items() if name not in type(own).model_fields}
     models = study.settings[own.setting]
     templates = {name: Template(model, path.parent, passed) for name, model in models.items()}
@@ -57,10 +57,10 @@ def run_study(path: Path, options: Options) -> Iterator[str]:
     planner = Planner(study, templates, dataset, folder / "runs")
     plans = {name: planner.plan_table(study.tables[name]) for name in names}
     changes = [_as_typed(name, passed[name]) for name in passed if name not in NOT_IDENTITY]
-    objections = _objections(study, own.setting, dataset, changes)
+    differences = _differences(study, own.setting, dataset, changes)
     for name, plan in plans.items():
         table = study.tables[name]
-        results = [measure(table, row, run, objections) for row, run in plan]
+        results = [measure(table, row, run, differences) for row, run in plan]
         caption = [
             f"Percentages over all test clips of {dataset.name} ({len(dataset.clips):,} clips,",
             f"{len(dataset.labels)} labels), from one run of each variant with",
@@ -88,7 +88,7 @@ def _choose_tables(study: Study, options: StudyOptions) -> Sequence[str]:
     return asked or offered
 
 
-def _objections(
+def _differences(
     study: Study, setting: str, dataset: Dataset, changes: list[str]
 ) -> list[str] | None:
     """Why no figure compares with the paper's. None where the paper used another corpus."""

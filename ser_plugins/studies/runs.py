@@ -1,4 +1,4 @@
-"""A study's runs. Each is known by what its result depends on, so that none is made twice."""
+"""A study's runs. They are matched by their settings and data, so that none is trained twice."""
 
 import logging
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ class Run:
     tested: Predictions | None = None
 
     def finish(self) -> Predictions:
-        """The answers on every test clip, after training whatever is missing."""
+        """The predictions for every test clip, after training whatever is missing."""
         if self.tested is None:
             for member in self.members:
                 member.finish()

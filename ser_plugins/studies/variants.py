@@ -9,8 +9,7 @@ from ruamel.yaml import YAML
 from ser_plugins.errors import SettingsError
 from ser_plugins.options import Options
 from ser_plugins.studies.design import Model
-from ser_plugins.training.hparams import Hparams, built_in_hparams
-from ser_plugins.training.settings import RunSettings
+from ser_plugins.training.hparams import SETTINGS, Hparams, built_in_hparams, with_one_epoch_count
 
 
 class Template:
@@ -19,13 +18,13 @@ class Template:
     def __init__(self, model: Model, beside: Path, options: Options) -> None:
         self.path = built_in_hparams().get(model.hparams) or beside / model.hparams
         self.folds = model.folds
-        self.known = {*Hparams(self.path).values, *RunSettings.model_fields}
-        self.options = model.overrides | {
-            name: value for name, value in options.items() if name in self.known
-        }
+        self.known = {*Hparams(self.path).values, *SETTINGS}
+        own = {name: value for name, value in options.items() if name in self.known}
+        self.options = with_one_epoch_count(model.overrides) | with_one_epoch_count(own)
 
     def vary(self, overrides: Mapping[str, Any]) -> Hparams:
         """A dotted name reaches inside an entry, and null there removes that part."""
+        overrides = with_one_epoch_count(overrides)
         options = self.options | {k: value for k, value in overrides.items() if "." not in k}
         if inner := {name: value for name, value in overrides.items() if "." in name}:
             document = YAML().load(self._load(options).text)
@@ -35,7 +34,8 @@ class Template:
         return self._load(options)
 
     def _load(self, options: Mapping[str, Any]) -> Hparams:
-        return Hparams(self.path, {k: "null" if v is None else v for k, v in options.items()})
+        typed = {name: "null" if value is None else value for name, value in options.items()}
+        return Hparams(self.path, typed, shared_options=True)
 
 
 def _change(entry: Any, key: str, value: Any, name: str) -> Any:

@@ -16,7 +16,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ser_plugins.audio import passages, stream_audio
-from ser_plugins.audio.degradations import AUGMENTATION_VERSION, augment, generator_for
+from ser_plugins.audio.degradations import AUGMENTATION_VERSION
 from ser_plugins.audio.samples import join
 from ser_plugins.audio.speech import SpokenPassages
 from ser_plugins.corpora import Clip
@@ -28,7 +28,8 @@ from ser_plugins.levels import Features
 from ser_plugins.model import Network
 from ser_plugins.plugins import describe
 from ser_plugins.storage import fingerprint
-from ser_plugins.training.inventory import features_folder, label_shelf
+from ser_plugins.training.augmentation import Augmentation
+from ser_plugins.training.inventory import features_folder, name_cache_folder
 
 VERSION = 3  # raise it when the same settings come to give other features
 KEPT_BYTES = 2**28  # the first segments that are read stay in memory, up to this size
@@ -37,7 +38,7 @@ GPU_BATCH = 16  # segments extracted together; a CPU is faster with one
 View = tuple[Clip, int]
 
 logger = logging.getLogger(__name__)
-_gpu_turn = Lock()
+_gpu_lock = Lock()
 
 
 class FeatureCache:
@@ -46,8 +47,8 @@ class FeatureCache:
     View 0 is the clip itself, and each further one is an augmented copy.
     """
 
-    def __init__(self, network: Network) -> None:
-        self.network = network
+    def __init__(self, network: Network, augmentation: Augmentation | None = None) -> None:
+        self.network, self.augmentation = network, augmentation or Augmentation()
         shared = [VERSION, describe(network.conditioner)]
         self.folders = {
             name: features_folder() / fingerprint([*shared, extractor.cache_key()])
@@ -56,7 +57,7 @@ class FeatureCache:
         self._whole: set[Path] = set()  # each entry is checked once
         self._counts: dict[tuple[str, int], int] = {}
         self._kept: dict[tuple[str, int, int], dict[str, Features]] = {}
-        self._room = KEPT_BYTES
+        self._free_bytes = KEPT_BYTES
 
     @without_tf32()
     def fill(self, clips: Sequence[Clip], views: int, device: str, progress: bool) -> None:
@@ -72,11 +73,12 @@ class FeatureCache:
             return
         for name, extractor in self.network.extractors().items():
             if any(name in self._lacking(*view) for view in missing):
-                label_shelf(self.folders[name], next(iter(encoder_names(extractor)), name))
+                name_cache_folder(self.folders[name], next(iter(encoder_names(extractor)), name))
         size = 1 if device == "cpu" else GPU_BATCH
         groups = [missing[start : start + size] for start in range(0, len(missing), size)]
         random.Random().shuffle(groups)
-        done = on_cores(partial(self._extract, device=device, batch_size=size), groups)
+        run = on_cores if views == 1 or self.augmentation.thread_safe else map
+        done = run(partial(self._extract, device=device, batch_size=size), groups)
         count = sum(tqdm(done, "Extracting", len(groups), disable=not progress))
         logger.info("  extracted the features of %d clips and views", count)
 
@@ -93,14 +95,16 @@ class FeatureCache:
             with safe_open(self._path(name, clip, view), "pt") as entry:
                 parts = (entry.get_tensor(f"{segment}.{part}") for part in ("frames", "statistics"))
                 features[name] = Features(*map(torch.clone, parts))  # no file stays mapped
-        if self._room > 0:
-            self._room -= sum(f.frames.nbytes + f.statistics.nbytes for f in features.values())
+        if self._free_bytes > 0:
+            self._free_bytes -= sum(
+                f.frames.nbytes + f.statistics.nbytes for f in features.values()
+            )
             self._kept[clip.digest, view, segment] = features
         return features
 
     def __getstate__(self) -> dict[str, Any]:
         """A loader's worker process only reads, so it is sent no network."""
-        return vars(self) | {"network": None, "_kept": {}, "_whole": set()}
+        return vars(self) | {"network": None, "augmentation": None, "_kept": {}, "_whole": set()}
 
     @torch.no_grad()
     def _extract(self, group: list[View], device: str, batch_size: int) -> int:
@@ -110,7 +114,7 @@ class FeatureCache:
         entries: dict[Path, list[Features]] = {}
         for start in range(0, len(segments), batch_size):
             views, batch = zip(*segments[start : start + batch_size], strict=True)
-            with nullcontext() if device == "cpu" else _gpu_turn:
+            with nullcontext() if device == "cpu" else _gpu_lock:
                 levels = self.network.extract_batch([part.to(device) for part in batch], needed)
                 levels = {name: level.to("cpu") for name, level in levels.items()}
             for name, level in levels.items():
@@ -124,7 +128,7 @@ class FeatureCache:
     def _segments(self, clip: Clip, view: int) -> list[Tensor]:
         samples = join(stream_audio(clip.path, clip.start, clip.end, channel=clip.channel))
         if view:
-            samples = augment(samples, generator_for(clip.digest, view))
+            samples = self.augmentation(samples, clip.digest, view)
         # Someone labelled this clip, so it counts even if no speech is found in it.
         spoken = list(SpokenPassages([samples])) or passages([samples])
         conditioner = self.network.conditioner
@@ -151,7 +155,7 @@ class FeatureCache:
         return [name for name, path in paths.items() if path not in self._whole]
 
     def _path(self, name: str, clip: Clip, view: int) -> Path:
-        version = f"v{AUGMENTATION_VERSION}" if view else ""
+        version = f"v{AUGMENTATION_VERSION}{self.augmentation.key}" if view else ""
         return self.folders[name] / f"{clip.digest}-{view}{version}.safetensors"
 
 

@@ -31,8 +31,10 @@ from ser_plugins.training.members import (
     list_members,
     read_results,
 )
+from ser_plugins.training.migration import member_identity
 from ser_plugins.training.run_folder import FoldResult, RunFolder
-from ser_plugins.training.settings import SINCE_FORMAT_2, RunSettings
+from ser_plugins.training.settings import RunSettings
+from ser_plugins.training.trainer import check_entries
 
 logger = logging.getLogger(__name__)
 
@@ -54,10 +56,12 @@ class EnsembleTrainer:
     def __init__(self, hparams: Hparams, dataset: Dataset, folder: RunFolder) -> None:
         self.settings, self.dataset, self.folder = hparams.settings, dataset, folder
         settings = self.settings
-        if settings.only_fold:
-            raise SettingsError(
-                "--only_fold is for the members: train them so, and give their runs"
-            )
+        hparams.refuse_unused(["members", "rule", "rules"])
+        for name in ("only_fold", "debug"):
+            if getattr(settings, name):
+                raise SettingsError(
+                    f"--{name} is for the members: train them so, and give their runs"
+                )
         self.folds = make_folds(dataset, settings.protocol, settings.folds, settings.split_seed)
         entries = list_members(hparams)
         for run in (entry for entry in entries if isinstance(entry, RunFolder)):
@@ -73,8 +77,8 @@ class EnsembleTrainer:
         warn_if_not_installed([*self.models, self.rules[self.rule]])
 
     def identity(self) -> dict[str, Any]:
-        """A member's folder may come to hold another run, while its name stays."""
-        identities = [_as_in_format_1(member.identity) for member in self.members.values()]
+        """The members' identities, since a member's folder may be overwritten by another run."""
+        identities = [member_identity(member.identity) for member in self.members.values()]
         return {"member runs": fingerprint(identities)}
 
     @cached_property
@@ -122,6 +126,7 @@ class EnsembleTrainer:
         hparams = Hparams(source, _member_options(self.settings))
         if "members" in hparams.values:
             raise SettingsError(f"--members {source}: train that ensemble first, and give its run")
+        check_entries(hparams)
         identity = experiment.identify(hparams, self.folds)
         own = self._own_folder(name)
         for run in (own, RunFolder(experiment.default_folder(hparams, self.dataset))):
@@ -141,12 +146,6 @@ def _is_trained(run: RunFolder, identity: Mapping[str, Any]) -> bool:
 
 def _existing(run: RunFolder) -> Member:
     return Member(run, run.identity() or {}, load_model(run.model).recognizer)
-
-
-def _as_in_format_1(identity: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the later settings that are off, so that an earlier ensemble knows its members."""
-    kept = {name: value for name, value in identity.items() if value or name not in SINCE_FORMAT_2}
-    return {"precision": "fp32"} | kept
 
 
 def _refuse_shared_folders(runs: Sequence[RunFolder]) -> None:
@@ -201,15 +200,15 @@ def _tested(results: Mapping[str, Sequence[FoldResult]]) -> dict[str, Prediction
     return {name: Predictions.join([fold.test for fold in own]) for name, own in results.items()}
 
 
-def _opinions(members: Sequence[Predictions]) -> Tensor:
+def _posteriors(members: Sequence[Predictions]) -> Tensor:
     return torch.tensor(np.stack([member.probabilities for member in members], axis=1)).float()
 
 
 def _fit(rule: Rule, members: Sequence[Predictions]) -> None:
-    rule.fit(_opinions(members), torch.tensor(members[0].targets))
+    rule.fit(_posteriors(members), torch.tensor(members[0].targets))
 
 
 @torch.no_grad()
 def _decide(rule: Rule, members: Sequence[Predictions]) -> Predictions:
-    probabilities = rule.eval()(_opinions(members)).double().numpy()
+    probabilities = rule.eval()(_posteriors(members)).double().numpy()
     return Predictions(members[0].labels, members[0].clips, probabilities)

@@ -16,11 +16,11 @@ from ser_plugins.evaluation.short_speech import describe_lengths, flatten
 from ser_plugins.inference.location import WEIGHTS, read_about
 from ser_plugins.inference.training_clips import save_training_clips
 from ser_plugins.storage import fingerprint
+from ser_plugins.training.debug import shrink
 from ser_plugins.training.hparams import Hparams
 from ser_plugins.training.inventory import using_cache
 from ser_plugins.training.members import inherit_settings
 from ser_plugins.training.run_folder import FoldResult, RunFolder
-from ser_plugins.training.settings import NOT_IDENTITY
 
 if TYPE_CHECKING:
     from ser_plugins.model import Recognizer
@@ -50,6 +50,9 @@ def train(hparams: Hparams) -> RunFolder:
     dataset = load_dataset(settings)
     folds = make_folds(dataset, settings.protocol, settings.folds, settings.split_seed)
     folder = RunFolder(settings.output_folder or default_folder(hparams, dataset))
+    if settings.debug:
+        hparams.settings, folds = shrink(settings, folds[0])
+        folder = RunFolder(folder.path / "debug")
     return run(hparams, dataset, folds, folder)
 
 
@@ -94,8 +97,8 @@ def _run_claimed(
     about: dict[str, Any] = {"hparams": hparams.name, "protocol": settings.protocol}
     about |= describe_data(dataset, folds)
     about |= describe_lengths([clip.speech_seconds for clip in dataset.clips])
-    _introduce(dataset, about["notes"])
-    saved = run_on_main(_has_sound_model, [folder])
+    _log_data(dataset, about["notes"])
+    saved = run_on_main(_has_loadable_model, [folder])
     results = []
     for number in [settings.only_fold] if settings.only_fold else range(1, len(folds) + 1):
         logger.info("Fold %d of %d", number, len(folds))
@@ -129,9 +132,8 @@ def default_folder(hparams: Hparams, dataset: Dataset) -> Path:
 
 
 def identify(hparams: Hparams, folds: Sequence[Fold]) -> dict[str, Any]:
-    """What the result depends on. The data count by content, wherever they lie."""
-    values = hparams.values | hparams.settings.model_dump(exclude=NOT_IDENTITY)
-    identity = {name: value for name, value in values.items() if name not in NOT_IDENTITY}
+    """What the result depends on. The data are compared by content, not by path."""
+    identity = hparams.identity()
     if identity["precision"] is None:  # the trainer chooses it, and records it
         del identity["precision"]
     parts = [part for fold in folds for part in (fold.train, fold.valid, fold.test)]
@@ -139,13 +141,13 @@ def identify(hparams: Hparams, folds: Sequence[Fold]) -> dict[str, Any]:
     return identity | {"data": fingerprint(content)}
 
 
-def _introduce(dataset: Dataset, notes: list[str]) -> None:
+def _log_data(dataset: Dataset, notes: list[str]) -> None:
     logger.info("%s: %d clips of %s", dataset.name, len(dataset.clips), ", ".join(dataset.labels))
     for note in notes:
         logger.warning("Note: %s", note)
 
 
-def _has_sound_model(folder: RunFolder) -> bool:
+def _has_loadable_model(folder: RunFolder) -> bool:
     """A missing model is made again. One that does not load may be someone's work, and stays."""
     from ser_plugins.inference.model_folder import load_model
 

@@ -1,7 +1,10 @@
 """Reading a HyperPyYAML file in two steps: its plain values at once, its objects when needed."""
 
-from collections.abc import Iterator, Mapping
+import copy
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from difflib import get_close_matches
 from importlib.resources import files
 from io import StringIO
 from pathlib import Path
@@ -10,12 +13,21 @@ from typing import Any
 from hyperpyyaml import load_hyperpyyaml, resolve_references
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import TaggedScalar
+from ruamel.yaml.nodes import Node, ScalarNode
 
+from ser_plugins.audio.degradations import DEFAULT_STEPS
 from ser_plugins.errors import SettingsError
 from ser_plugins.options import Options, refuse_unknown, validate
-from ser_plugins.training.settings import RunSettings
+from ser_plugins.training.run_folder import RunFolder
+from ser_plugins.training.settings import NOT_IDENTITY, RunSettings
 
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "one value"}
+SETTINGS = {*RunSettings.model_fields, "number_of_epochs"}
+# The entries that training a network reads, beside the settings. Only the first two are required.
+NETWORK_ENTRIES = (
+    *("model", "opt_class", "brain", "lr_annealing"),
+    *("train_logger", "dataloader_options", "wav_augment"),
+)
 
 
 class Hparams:
@@ -25,40 +37,87 @@ class Hparams:
         settings: The options that every run has, checked.
         values: All top-level entries as plain data, with each tag kept as a key.
         text: The file with its options applied, from which the run can be repeated.
+
+    Args:
+        shared_options: The options go to several models, so this one need not use them all.
     """
 
-    def __init__(self, source: str | Path, options: Options | None = None) -> None:
-        options = options or {}
+    def __init__(
+        self, source: str | Path, options: Options | None = None, shared_options: bool = False
+    ) -> None:
+        options = with_one_epoch_count(options or {})
         self.path = find_hparams(source)
         self.name = self.path.stem
         with self._reading():
             document = YAML().load(self.path)
             if not isinstance(document, dict):
                 raise ValueError("it holds no `name: value` entries")
-            refuse_unknown(options, {*document, *RunSettings.model_fields})
-            for name, text in options.items():
-                document[name] = _convert(name, text, document.get(name))
-            self._resolved = resolve_references(_NamedText(_dump(document), self.path)).getvalue()
-            self.values = _plain(YAML().load(self._resolved))
-            for name in ("overwrite", "only_fold"):  # they hold for this once
+            self._as_written = _dump(document)
+            self._options, self._shared_options = {*options}, shared_options
+            refuse_unknown(options, {*document, *SETTINGS, *NETWORK_ENTRIES})
+            for option, text in options.items():
+                for name in _entries_set_by(option, document):
+                    document[name] = _convert(name, text, document.get(name))
+            self._resolved = self._resolve(document)
+            self.values = with_one_epoch_count(_plain(YAML().load(self._resolved)))
+            for name in ("overwrite", "only_fold"):  # a repeated run must not inherit these
                 document.pop(name, None)
             self.text = _dump(document)
         if isinstance(self.values.get("corpus"), dict):  # a plugin, named with !new:
             self.values["corpus"] = self.build("corpus")
         self.settings = validate(RunSettings, self.values)
 
-    def build(self, name: str) -> Any:
-        """Construct one top-level entry."""
+    def build(self, name: str, **overrides: Any) -> Any:
+        """Construct one top-level entry, afresh."""
         with self._reading():
-            document = YAML().load(self._resolved)
+            resolved = self._resolve(YAML().load(self.text), **overrides) if overrides else None
+            document = YAML().load(resolved or self._resolved)
             if name not in document:
                 raise ValueError(f"it has no `{name}` entry")
             return load_hyperpyyaml(_dump({name: document[name]}))[name]
+
+    def build_optional(self, name: str, **overrides: Any) -> Any:
+        return None if self.values.get(name) is None else self.build(name, **overrides)
+
+    def identity(self) -> dict[str, Any]:
+        """The entries that the result depends on."""
+        values = self.values | self.settings.model_dump(exclude=NOT_IDENTITY)
+        if self.build_optional("wav_augment") == DEFAULT_STEPS:  # the same as naming none
+            del values["wav_augment"]
+        logged = _used(self.text, ["train_logger"]) if "train_logger" in values else ()
+        log_paths = {name for name in logged if "output_folder" in _used(self.text, [name])}
+        return {name: values[name] for name in values if name not in NOT_IDENTITY | log_paths}
+
+    def refuse_unused(self, entries: Collection[str]) -> None:
+        """Stop at an entry that neither a setting nor `entries` leads to.
+
+        An option may put entries out of use, as a new `--fuser` does the old fuser's. They may
+        stay, also in the run's own copy of the file.
+        """
+        roots = {*SETTINGS, "trainer", *entries}
+        idle = {"wav_augment"} if self.settings.views == 1 else set()
+        excused = _used(self._as_written, roots if "views" in self._options else roots - idle)
+        if self.path == (run := RunFolder(self.path.parent)).hyperparams:
+            excused |= _used(self.text, [*(run.identity() or ()), *idle])
+        if not self._shared_options:
+            excused -= self._options
+        allowed = _used(self.text, roots - idle) | excused
+        for name in (name for name in self.values if name not in allowed):
+            close = get_close_matches(name, roots | allowed, n=1, cutoff=0.5)
+            hint = f"did you mean `{close[0]}`?" if close else "remove it"
+            hint = "it needs --views 2 or more" if name in idle & roots else hint
+            raise SettingsError(f"nothing uses `{name}` in {self.path}: {hint}")
 
     def call(self, name: str, **arguments: Any) -> Any:
         """Call an entry that `!name:` left waiting for its last arguments."""
         with self._reading():
             return self.build(name)(**arguments)
+
+    def _resolve(self, document: Any, **overrides: Any) -> str:
+        """`<output_folder>` may be referred to, though the file leaves it to the default."""
+        document = copy.copy(document)
+        document.update({"output_folder": document.get("output_folder")} | overrides)
+        return resolve_references(_NamedText(_dump(document), self.path)).getvalue()
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -83,6 +142,44 @@ def find_hparams(source: str | Path) -> Path:
     return built_in[str(source)]
 
 
+def with_one_epoch_count(values: Mapping[str, Any]) -> dict[str, Any]:
+    """SpeechBrain's `number_of_epochs` becomes `epochs`."""
+    values = dict(values)
+    if "number_of_epochs" in values:
+        count = values.pop("number_of_epochs")
+        if values.setdefault("epochs", count) != count:
+            raise SettingsError(
+                f"epochs is {values['epochs']} and number_of_epochs is {count}: give one of them"
+            )
+    return values
+
+
+def _entries_set_by(option: str, document: Collection[str]) -> list[str]:
+    """An option sets its entry under whichever name the file has for it."""
+    names = {"epochs": ["epochs", "number_of_epochs"], "weight_averaging": ["averaging"]}
+    return [name for name in names.get(option, ()) if name in document] or [option]
+
+
+def _used(text: str, roots: Iterable[str]) -> set[str]:
+    """`roots`, and the entries that they reach through !ref, !copy or an alias."""
+    entries = {key.value: {*_nodes(node)} for key, node in YAML().compose(text).value}
+    used, pending = set(), {*roots, "<<"}
+    while pending:
+        used.add(name := pending.pop())
+        nodes = entries.get(name, set())
+        references = " ".join(node.value for node in nodes if node.tag in ("!ref", "!copy"))
+        pending |= {*re.findall(r"<([^>.\[]+)", references)}
+        pending |= {other for other in entries if entries[other] & nodes}
+        pending -= used
+    return used
+
+
+def _nodes(node: Node) -> Iterator[Node]:
+    yield node
+    for child in () if isinstance(node, ScalarNode) else node.value:
+        yield from _nodes(child[1] if isinstance(child, tuple) else child)
+
+
 class _NamedText(StringIO):
     """HyperPyYAML resolves `!include:` against its stream's name."""
 
@@ -100,7 +197,7 @@ def _convert(name: str, given: str | list[str] | bool, default: Any) -> Any:
     """Give an option the type of the entry that it replaces."""
     if isinstance(given, str) and given.lower() in ("none", "null"):
         return None
-    if name in RunSettings.model_fields:
+    if name in SETTINGS:
         return given  # checked with the other settings
     if isinstance(default, list):
         if isinstance(given, str) and given.startswith("["):

@@ -25,7 +25,7 @@ UNLABELLED = "unknown"
 
 
 @dataclass(frozen=True)
-class Shelf:
+class CacheFolder:
     """One extractor's folder: an entry for each view of each clip."""
 
     path: Path
@@ -38,43 +38,43 @@ def features_folder() -> Path:
     return cache_folder() / "features"
 
 
-def label_shelf(path: Path, name: str) -> None:
-    """As any write does, this removes the drafts of killed writers from the folder."""
+def name_cache_folder(path: Path, name: str) -> None:
+    """Record what the folder holds. Like any write, this removes killed writers' drafts from it."""
     with suppress(PermissionError):  # on Windows, while another process reads the label
         write_json(path / LABEL, {"format": FORMAT, "name": name})
 
 
-def list_shelves() -> list[Shelf]:
-    """Only folders with the cache's own kind of name count, so nothing else is ever cleared."""
-    shelves = []
+def list_cache_folders() -> list[CacheFolder]:
+    """Only folders that are named by a hash count, so nothing else is ever cleared."""
+    folders = []
     for path in features_folder().glob("*/"):
         if re.fullmatch("[0-9a-f]{24}", path.name):
             sizes = [entry.stat().st_size for entry in path.glob("*.safetensors")]
-            shelves.append(Shelf(path, _name(path), len(sizes), sum(sizes)))
-    return sorted(shelves, key=lambda shelf: (shelf.name, -shelf.size))
+            folders.append(CacheFolder(path, _name(path), len(sizes), sum(sizes)))
+    return sorted(folders, key=lambda folder: (folder.name, -folder.size))
 
 
-def select_shelves(names: Sequence[str]) -> list[Shelf]:
-    """The shelves with these names or folder names. Without any, all of them."""
-    shelves = list_shelves()
-    known = {name for shelf in shelves for name in (shelf.name, shelf.path.name)}
+def select_cache_folders(names: Sequence[str]) -> list[CacheFolder]:
+    """The folders with these names or hashes. Without any, all of them."""
+    folders = list_cache_folders()
+    known = {name for folder in folders for name in (folder.name, folder.path.name)}
     if unknown := [name for name in names if name not in known]:
         raise SettingsError(f"the cache holds no {unknown[0]}: `ser cache` lists what it holds")
-    return [shelf for shelf in shelves if not names or {shelf.name, shelf.path.name} & {*names}]
+    return [folder for folder in folders if not names or {folder.name, folder.path.name} & {*names}]
 
 
-def clear_shelves(shelves: Sequence[Shelf]) -> None:
-    """Each folder leaves in one step, so a run that starts meanwhile fills a new one."""
-    for hold in features_folder().glob(".run-*"):
-        if is_locked(hold):
+def clear_cache_folders(folders: Sequence[CacheFolder]) -> None:
+    """Each folder is removed atomically, so a run that starts meanwhile fills a new one."""
+    for lock in features_folder().glob(".run-*"):
+        if is_locked(lock):
             raise SettingsError("a training run is using the cache: clear it once that has ended")
-        hold.unlink(missing_ok=True)  # a killed run's
+        lock.unlink(missing_ok=True)  # a killed run's
     remove_abandoned_drafts(features_folder())
-    for shelf in shelves:
-        remove_abandoned_drafts(shelf.path)
-        ours = {*shelf.path.glob("*.safetensors"), shelf.path / LABEL}
-        if ours.issuperset(shelf.path.iterdir()):
-            discard(shelf.path)
+    for folder in folders:
+        remove_abandoned_drafts(folder.path)
+        ours = {*folder.path.glob("*.safetensors"), folder.path / LABEL}
+        if ours.issuperset(folder.path.iterdir()):
+            discard(folder.path)
         else:  # someone keeps other files there
             for path in ours:
                 path.unlink(missing_ok=True)
@@ -82,7 +82,7 @@ def clear_shelves(shelves: Sequence[Shelf]) -> None:
 
 @contextmanager
 def using_cache() -> Iterator[None]:
-    """Keep the cache from being cleared. The hold ends with the process, however that ends."""
+    """Keep the cache from being cleared. The lock ends with the process, however that ends."""
     path = features_folder() / f".run-{uuid.uuid4().hex}"
     with ExitStack() as stack:
         with suppress(OSError):  # a full cache may be read-only

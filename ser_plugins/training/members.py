@@ -72,10 +72,10 @@ def check_member(
         cause = f"its data ({metrics['data']}, {metrics['clips']} clips) differ from these"
     for number, (fold, their_fold) in enumerate(zip(folds, metrics["folds"], strict=False), 1):
         # A split that came with the data may share speakers, and the scores then say so.
-        unheard = _speakers(fold.test) - _speakers(fold.train + fold.valid)
-        if heard := unheard & {*their_fold["train_speakers"], *their_fold["valid_speakers"]}:
+        unseen = _speakers(fold.test) - _speakers(fold.train + fold.valid)
+        if leaked := unseen & {*their_fold["train_speakers"], *their_fold["valid_speakers"]}:
             raise SettingsError(
-                f"{run.path} trained on {min(heard)}, a test speaker of fold {number}: {cause}"
+                f"{run.path} trained on {min(leaked)}, a test speaker of fold {number}: {cause}"
             )
     if theirs["data"] != identity["data"]:
         raise SettingsError(f"{run.path} has other folds: {cause}")

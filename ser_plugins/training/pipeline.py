@@ -1,79 +1,87 @@
 """The data pipeline: from clips and the feature cache to batches of segments."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
+from sklearn.utils.class_weight import compute_sample_weight
 from speechbrain.dataio.dataloader import make_dataloader
 from speechbrain.dataio.dataset import DynamicItemDataset
 from torch import Tensor
 from torch.utils.data import DataLoader, Sampler
 
 from ser_plugins.corpora import Clip
-from ser_plugins.evaluation.metrics import balanced_weights
 from ser_plugins.levels import stack_levels
 from ser_plugins.model import GENDERS, UNKNOWN, Batch
 from ser_plugins.training import ranks
 from ser_plugins.training.cache import FeatureCache
-from ser_plugins.training.settings import RunSettings
 
 COLUMNS = ("emotions", "genders", "speakers", "weights", "clips")
 SORTED_BATCHES = 8  # batches drawn together and sorted by length, to pad less
 GPU_WORKERS = min(4, os.cpu_count() or 1)  # processes that read ahead; a CPU has no cores to spare
 
 
+class SegmentDataset(DynamicItemDataset):
+    """An item for each segment of each view of each clip. Its features come from the cache."""
+
+    def __init__(
+        self, clips: Sequence[Clip], cache: FeatureCache, views: int, balance_classes: bool
+    ) -> None:
+        self.clips = clips
+        speakers = _speaker_numbers(clips)
+        self.rows: list[dict[str, Any]] = [
+            {
+                "clip": clip,
+                "view": view,
+                "segment": segment,
+                "duration": clip.duration / cache.segment_count(clip, view),
+                "emotions": cache.network.labels.index(clip.label),
+                "genders": GENDERS.index(clip.gender) if clip.gender else UNKNOWN,
+                "speakers": speakers[index],
+                "weights": 1.0,
+                "clips": index,
+            }
+            for (index, clip), view in product(enumerate(clips), range(views))
+            for segment in range(cache.segment_count(clip, view))
+        ]
+        if balance_classes:
+            weights = compute_sample_weight("balanced", [row["emotions"] for row in self.rows])
+            for row, weight in zip(self.rows, weights.tolist(), strict=True):
+                row["weights"] = weight
+        super().__init__(dict(enumerate(self.rows)))
+        self.add_dynamic_item(cache.read, takes=["clip", "view", "segment"], provides="features")
+        self.set_output_keys(["features", *COLUMNS])
+
+
 def make_loader(
-    clips: Sequence[Clip],
-    labels: list[str],
-    cache: FeatureCache,
-    settings: RunSettings,
+    dataset: SegmentDataset,
+    batch_size: int,
     training: bool,
+    device: str,
+    options: Mapping[str, Any],
 ) -> DataLoader:
-    """Batches of the clips' segments: of every view for training, and else this rank's share."""
-    views = product(range(len(clips)), range(settings.views if training else 1))
-    counts = {(index, view): cache.segment_count(clips[index], view) for index, view in views}
-    genders = [GENDERS.index(clip.gender) if clip.gender else UNKNOWN for clip in clips]
-    speakers = _speaker_numbers(clips)
-    rows: list[dict[str, Any]] = [
-        {
-            "clip": clips[index],
-            "view": view,
-            "duration": clips[index].duration / count,
-            "segment": segment,
-            "emotions": labels.index(clips[index].label),
-            "genders": genders[index],
-            "speakers": speakers[index],
-            "weights": 1.0,
-            "clips": index,
-        }
-        for (index, view), count in counts.items()
-        for segment in range(count)
-    ]
-    if settings.balance_classes:
-        weights = balanced_weights(np.array([row["emotions"] for row in rows]))
-        for row, weight in zip(rows, weights.tolist(), strict=True):
-            row["weights"] = weight
-    dataset = DynamicItemDataset(dict(enumerate(rows)))
-    dataset.add_dynamic_item(cache.read, takes=["clip", "view", "segment"], provides="features")
-    dataset.set_output_keys(["features", *COLUMNS])
-    sampler = SimilarLengths(rows, settings.batch_size)
+    """In validation and testing, each rank gets its share of the batches."""
+    sampler = SimilarLengths(dataset.rows, batch_size)
     if not training:
         sampler.batches = sampler.batches[ranks.rank() :: ranks.rank_count()]
-    ahead = training and (settings.device or "").startswith("cuda")
-    return make_dataloader(
-        dataset,
-        batch_sampler=sampler,
-        collate_fn=_collate,
-        num_workers=GPU_WORKERS * ahead,
-        persistent_workers=ahead,
-    )
+    workers = options.get("num_workers", GPU_WORKERS if training and device != "cpu" else 0)
+    options = {
+        "num_workers": workers,
+        "persistent_workers": workers > 0 and device != "cpu",
+        **options,
+    }
+    return make_dataloader(dataset, batch_sampler=sampler, collate_fn=_collate, **options)
 
 
 class SimilarLengths(Sampler[list[int]]):
-    """Batches of segments of about one length. It repeats `batches` until they are replaced."""
+    """Batches of segments of about one length. It repeats `batches` until they are replaced.
+
+    SpeechBrain's `DynamicBatchSampler` fills a duration, where the papers fix the batch size,
+    and it cannot draw one view of each clip.
+    """
 
     def __init__(self, rows: Sequence[dict[str, Any]], batch_size: int) -> None:
         self.durations, self.clips, self.views = (
@@ -115,7 +123,7 @@ class SimilarLengths(Sampler[list[int]]):
 
 
 def _speaker_numbers(clips: Sequence[Clip]) -> list[int]:
-    """Without two speakers to tell apart, every recording stands for one."""
+    """If fewer than two speakers are named, each recording counts as a speaker."""
     names = [clip.speaker or clip.digest for clip in clips]
     if len(set(names)) < 2:
         names = [clip.digest for clip in clips]

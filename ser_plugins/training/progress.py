@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ser_plugins.model import Network
 from ser_plugins.storage import atomic
+from ser_plugins.training.migration import upgrade_checkpoint
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Progress:
     @property
     def best_epoch(self) -> int:
         validated = [row for row in self.history if row["valid"]]
-        return max(validated, key=self._merit)["epoch"] if validated else self.epoch
+        return max(validated, key=self._rank_by)["epoch"] if validated else self.epoch
 
     def record(
         self, epoch: int, loss: float | None, scores: dict[str, float] | None, network: Network
@@ -44,13 +45,13 @@ class Progress:
         if scores and self.best_epoch == epoch:
             self.best_state = network.learned_state()
 
-    def save(self, path: Path, network: Network, parts: Mapping[str, Any]) -> None:
-        """`parts`, such as the optimizer, each have a `state_dict`."""
+    def save(self, path: Path, network: Network, recoverables: Mapping[str, Any]) -> None:
+        """`recoverables`, such as the optimizer, each have a `state_dict`."""
         checkpoint = {
             "history": self.history,
             "best": self.best_state,
             "network": network.learned_state(),
-            **{name: part.state_dict() for name, part in parts.items()},
+            **{name: item.state_dict() for name, item in recoverables.items()},
         }
         with atomic(path) as draft, draft.open("wb") as file:
             try:
@@ -58,14 +59,14 @@ class Progress:
             except RuntimeError as error:  # it hides the OSError of a full disk
                 raise error.__context__ or error from None
 
-    def restore(self, path: Path, network: Network, parts: Mapping[str, Any]) -> None:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    def restore(self, path: Path, network: Network, recoverables: Mapping[str, Any]) -> None:
+        checkpoint = upgrade_checkpoint(torch.load(path, map_location="cpu", weights_only=True))
         self.history, self.best_state = checkpoint["history"], checkpoint["best"]
         network.load_learned_state(checkpoint["network"])
-        for name in parts.keys() & checkpoint.keys():
-            parts[name].load_state_dict(checkpoint[name])
+        for name in recoverables.keys() & checkpoint.keys():
+            recoverables[name].load_state_dict(checkpoint[name])
 
-    def _merit(self, row: dict[str, Any]) -> tuple[float, float]:
+    def _rank_by(self, row: dict[str, Any]) -> tuple[float, float]:
         scores = row["valid"]
         return scores["ua"] if self.select_by == "ua" else 0.0, -scores["log_loss"]
 

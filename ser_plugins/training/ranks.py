@@ -3,8 +3,9 @@
 import atexit
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+import torch
 from speechbrain.utils.distributed import (
     ddp_all_reduce,
     ddp_barrier,
@@ -30,16 +31,12 @@ def join_ranks(asked: str | None) -> str:
             )
         device = choose_device(f"cuda:{get_local_rank()}")
     if not is_distributed_initialized():
-        ddp_init_group({"distributed_backend": backend(device)})
+        ddp_init_group({"distributed_backend": "gloo" if device == "cpu" else "nccl"})
         atexit.register(distributed.destroy_process_group)
     if rank():
         logging.getLogger("ser_plugins").setLevel(logging.ERROR)
     ddp_barrier()
     return device
-
-
-def backend(device: str) -> str:
-    return "gloo" if device == "cpu" else "nccl"
 
 
 def rank() -> int:
@@ -52,6 +49,21 @@ def rank_count() -> int:
 
 def sum_over_ranks(values: Tensor) -> Tensor:
     return ddp_all_reduce(values, distributed.ReduceOp.SUM)
+
+
+def average_gradients(weights: Sequence[Tensor]) -> None:
+    """A weight that no rank has used keeps no gradient, as in a single process."""
+    if not is_distributed_initialized():
+        return
+    uses = sum_over_ranks(weights[0].new_tensor([weight.grad is not None for weight in weights]))
+    used = [weight for weight, count in zip(weights, uses.tolist(), strict=True) if count]
+    gradients = [
+        torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in used
+    ]
+    total = sum_over_ranks(torch.cat([gradient.flatten() for gradient in gradients]))
+    means = total.div_(rank_count()).split([weight.numel() for weight in used])
+    for weight, gradient, mean in zip(used, gradients, means, strict=True):
+        weight.grad = gradient.copy_(mean.view(weight.shape))
 
 
 def take_from_main(tensors: Iterable[Tensor]) -> None:

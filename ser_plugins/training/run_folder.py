@@ -1,4 +1,4 @@
-"""A run's output folder: whose it is, and which folds it has finished."""
+"""A run's output folder: the settings that it belongs to, its locks and its finished folds."""
 
 import logging
 import sys
@@ -28,6 +28,7 @@ from ser_plugins.storage import (
     write_json,
     write_text,
 )
+from ser_plugins.training.migration import upgrade_identity
 from ser_plugins.training.replacing import (
     CHECKPOINT,
     REPLACEMENT,
@@ -35,7 +36,7 @@ from ser_plugins.training.replacing import (
     replace_run,
     was_cut_short,
 )
-from ser_plugins.training.settings import NOT_IDENTITY, RunSettings
+from ser_plugins.training.settings import RunSettings
 
 FORMAT = 2
 RESULTS = (METRICS, PREDICTIONS, REPORT, TRAINING_CLIPS, "model")
@@ -80,8 +81,7 @@ class RunFolder:
             version, identity = int(record["format"]), dict(record["identity"])
         if version > FORMAT:
             raise SettingsError(f"{self.path} was written by a newer ser-plugins: upgrade it")
-        # A run from before a setting existed had that setting's default.
-        return RunSettings().model_dump(exclude=NOT_IDENTITY) | identity
+        return upgrade_identity(identity)
 
     def check(self, identity: dict[str, Any], overwrite: bool) -> None:
         """Refuse a folder that holds someone's files, or a run that differs in these entries."""
@@ -112,7 +112,7 @@ class RunFolder:
                 held = [path.name for path in self.path.glob(".lock*") if is_locked(path)]
                 if held and (not fold or {own.name, ".lock"} & {*held}):
                     raise SettingsError(f"another run is writing to {self.path}")
-                run = self._place_for(identity, settings.overwrite)
+                run = self._destination(identity, settings.overwrite)
                 if held and run._changed(identity):
                     raise SettingsError(f"another run is writing to {self.path}")
                 stack.enter_context(FileLock(own))
@@ -151,7 +151,7 @@ class RunFolder:
     def drop_checkpoints(self) -> None:
         delete_named(self.checkpoints, CHECKPOINT)
 
-    def _place_for(self, identity: dict[str, Any], overwrite: bool) -> "RunFolder":
+    def _destination(self, identity: dict[str, Any], overwrite: bool) -> "RunFolder":
         """Repeating an interrupted command resumes it, even if it says --overwrite."""
         if just_replaced := was_cut_short(self.path):
             replace_run(self.path)
@@ -169,7 +169,7 @@ class RunFolder:
     def _start(self, identity: dict[str, Any], hparams: str) -> None:
         for folder in (self.path, self.path / "folds", self.checkpoints, self.model):
             remove_abandoned_drafts(folder)
-        # A finished run is not asked all that it was made with.
+        # Keep what is no longer compared, such as a finished run's augmentation version.
         identity = (self.identity() or {}) | identity
         write_json(self.path / RUN_RECORD, {"format": FORMAT, "identity": identity})
         write_text(self.hyperparams, hparams)

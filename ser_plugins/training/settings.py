@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from ser_plugins.corpora import DataOptions
 from ser_plugins.corpora.options import OnePath
@@ -27,7 +27,9 @@ class RunSettings(DataOptions):
     split_seed: int = Field(default=0, ge=0, description="Seeds the choice of speakers.")
     seed: int = Field(default=0, ge=0, lt=2**32, description="Seeds the weights and the batches.")
 
-    epochs: int = Field(default=30, ge=0, description="The most epochs to train.")
+    epochs: int = Field(
+        default=30, ge=0, description="The most epochs to train (or --number_of_epochs)."
+    )
     patience: int = Field(
         default=5, ge=1, description="Stop after this many epochs without improvement."
     )
@@ -72,11 +74,27 @@ class RunSettings(DataOptions):
         default=0.0, ge=0, description="The least time between checkpoints, which follow epochs."
     )
     noprogressbar: bool = Field(default=False, description="Hide the progress bars.")
+    debug: bool = Field(
+        default=False, description="Try the run on a few clips, in <output_folder>/debug."
+    )
+
+
+class LoaderOptions(BaseModel):
+    """`dataloader_options`. The last three may only repeat what the run's sampler does."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    num_workers: int | None = Field(default=None, ge=0)
+    prefetch_factor: int | None = Field(default=None, ge=1)
+    persistent_workers: bool | None = None
+    pin_memory: bool | None = None
+    batch_size: int | None = Field(default=None, exclude=True)
+    shuffle: Literal[True] = Field(default=True, exclude=True)
+    drop_last: Literal[False] = Field(default=False, exclude=True)
 
 
 # Where a run happens does not change its result, and the data count by content, not by name.
 NOT_IDENTITY = {
     *("output_folder", "overwrite", "only_fold", "ckpt_interval_minutes", "noprogressbar"),
-    *("device", *DataOptions.model_fields),
+    *("device", "debug", "train_logger", "dataloader_options", *DataOptions.model_fields),
 }
-SINCE_FORMAT_2 = {"one_view_per_epoch", "weight_averaging", "calibrate"}

@@ -3,13 +3,16 @@
 import logging
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from pydantic import ValidationError
+from speechbrain.utils.epoch_loop import EpochCounter
 
 from ser_plugins.audio.degradations import AUGMENTATION_VERSION
 from ser_plugins.corpora import Clip, Dataset, Fold
@@ -19,15 +22,20 @@ from ser_plugins.evaluation.calibration import fit_scale
 from ser_plugins.evaluation.enrolment import score_enrolment
 from ser_plugins.evaluation.metrics import balanced_weights
 from ser_plugins.evaluation.predictions import Predictions
+from ser_plugins.experts.base import Expert
 from ser_plugins.levels import Encoder
 from ser_plugins.levels.weights import weights_digest
 from ser_plugins.model import Network
 from ser_plugins.plugins import warn_if_not_installed
+from ser_plugins.training import ranks
+from ser_plugins.training.annealing import Annealing
+from ser_plugins.training.augmentation import Augmentation
 from ser_plugins.training.brain import EmotionBrain
 from ser_plugins.training.cache import FeatureCache
-from ser_plugins.training.hparams import Hparams
-from ser_plugins.training.ranks import join_ranks
+from ser_plugins.training.hparams import NETWORK_ENTRIES, Hparams
+from ser_plugins.training.pipeline import SegmentDataset
 from ser_plugins.training.run_folder import FoldResult, RunFolder
+from ser_plugins.training.settings import LoaderOptions
 
 logger = logging.getLogger(__name__)
 
@@ -37,13 +45,17 @@ class NetworkTrainer:
 
     def __init__(self, hparams: Hparams, dataset: Dataset, folder: RunFolder) -> None:
         self.settings, self.dataset, self.folder = hparams.settings, dataset, folder
-        self.device = join_ranks(self.settings.device)
+        self.hparams, self.brain_class = hparams, check_entries(hparams)
+        self.loader_options = _loader_options(hparams)
+        self.augmentation = Augmentation.from_hparams(hparams)
+        self.device = ranks.join_ranks(self.settings.device)
         if self.device == "cpu" and self.settings.precision not in (None, "fp32"):
             raise SettingsError(f"--precision {self.settings.precision} needs a CUDA device")
         torch.manual_seed(self.settings.seed)
         self.network: Network = hparams.call("model", labels=dataset.labels).to(self.device)
         warn_if_not_installed(self.network)
-        hparams.call("opt_class", params=self.network.parameters())  # refuses bad settings now
+        optimizer = hparams.call("opt_class", params=self.network.parameters())
+        Annealing(hparams.build_optional("lr_annealing"), optimizer)  # refuses bad settings now
         self.opt_class = hparams.build("opt_class")
         self.tested: Network | None = None
         if self.settings.epochs == 0 and not self.network.starts_fitted:
@@ -51,10 +63,13 @@ class NetworkTrainer:
 
     def identity(self) -> dict[str, Any]:
         """What the hparams cannot show: a checkpoint may change while its name stays."""
-        identity: dict[str, Any] = {"starting weights": weights_digest(self.network)}
+        identity: dict[str, Any] = {}
+        if not isinstance(self.network, Expert):  # which has no pretrained weights
+            identity["starting weights"] = weights_digest(self.network)
         trains = self.settings.overwrite or not self.folder.metrics.exists()
-        if trains and self.settings.views > 1:  # so that no run goes on with other views
-            identity["augmentation"] = AUGMENTATION_VERSION
+        if trains and self.settings.views > 1:  # an unfinished run must go on with the same views
+            name = "views' version" if "augmentation" in self.hparams.values else "augmentation"
+            identity[name] = self.augmentation.key or AUGMENTATION_VERSION
         return identity | {"precision": self.precision}
 
     @cached_property
@@ -70,25 +85,42 @@ class NetworkTrainer:
 
     @cached_property
     def cache(self) -> FeatureCache:
-        return FeatureCache(self.network)
+        return FeatureCache(self.network, self.augmentation)
+
+    @cached_property
+    def train_loggers(self) -> list[Any]:
+        """Built on first use, when `<output_folder>` is known to be this run's to write to."""
+        named = self.hparams.build_optional("train_logger", output_folder=str(self.folder.path))
+        train_loggers = named if isinstance(named, list) else [named] if named else []
+        for train_logger in train_loggers:
+            if not hasattr(train_logger, "log_stats"):
+                raise SettingsError("train_logger takes !new: and a SpeechBrain train logger")
+            if hasattr(train_logger, "save_file"):
+                Path(train_logger.save_file).parent.mkdir(parents=True, exist_ok=True)
+        return train_loggers
+
+    def make_dataset(self, clips: Sequence[Clip], views: int = 1) -> SegmentDataset:
+        """Extracts whatever features the cache lacks."""
+        progress = not self.settings.noprogressbar and ranks.rank() == 0
+        self.cache.fill(clips, views, self.device, progress)
+        return SegmentDataset(clips, self.cache, views, self.settings.balance_classes)
 
     def run_fold(self, number: int, fold: Fold) -> FoldResult:
-        """Make every choice on the validation speakers; only then meet the test speakers."""
-        brain = self._fit(f"{number}-select", fold.train, fold.valid, self.settings.epochs)
+        """Make every choice on the validation speakers; only then predict the test speakers."""
+        brain = self._fit(number, fold.train, fold.valid, self.settings.epochs)
         epochs, history = brain.progress.best_epoch, brain.progress.history
-        valid, temperature = brain.predict(fold.valid), None
+        valid, temperature = brain.validate(), None
         if self.settings.calibrate:
             temperature = _fit_temperature(valid, self.settings.balance_classes)
             logger.info("  temperature %.2f", temperature)
             brain.network.calibrate(temperature)
-            valid = brain.predict(fold.valid)
+            valid = brain.validate()
         if self.settings.refit:
             logger.info("  refitting with the validation speakers, for %d epochs", epochs)
-            brain = self._fit(
-                f"{number}-refit", [*fold.train, *fold.valid], [], epochs, temperature
-            )
+            brain = self._fit(number, [*fold.train, *fold.valid], [], epochs, temperature, history)
         self.tested = brain.network
-        test, enrolment = brain.test(fold.test)
+        brain.evaluate(self.make_dataset(fold.test))
+        test, enrolment = brain.predictions, brain.posteriors.enrolment(brain.predictions)
         if epochs == 0:  # the probe alone: a gender head has learned nothing
             valid, test = replace(valid, genders=None), replace(test, genders=None)
         return FoldResult(epochs, history, valid, test, enrolment, temperature)
@@ -100,7 +132,8 @@ class NetworkTrainer:
             temperatures = [result.temperature for result in results if result.temperature]
             temperature = statistics.median(temperatures) if temperatures else None
             logger.info("Fitting the final model to all speakers, for %d epochs", epochs)
-            return self._fit("final", self.dataset.clips, [], epochs, temperature).network
+            history = sorted(results, key=lambda result: result.epochs)[len(results) // 2].history
+            return self._fit(0, self.dataset.clips, [], epochs, temperature, history).network
         assert self.tested is not None
         return self.tested
 
@@ -113,21 +146,69 @@ class NetworkTrainer:
 
     def _fit(
         self,
-        name: str,
+        fold: int,
         train: Sequence[Clip],
         valid: Sequence[Clip],
         epochs: int,
         temperature: float | None = None,
+        earlier_history: Sequence[Mapping[str, Any]] = (),
     ) -> EmotionBrain:
+        """`fold` is 0 for the final model, and a refit has no `valid` clips."""
+        name = f"{fold}-{'select' if valid else 'refit'}" if fold else "final"
+        hparams = dict(self.settings) | {
+            **{entry: self.hparams.build(entry) for entry in self.brain_class.HPARAMS_NEEDED},
+            "number_of_epochs": self.settings.epochs,
+            "output_folder": self.folder.path,
+            "device": self.device,
+            "precision": self.precision,
+            "dataloader_options": self.loader_options,
+            "lr_annealing": self.hparams.build_optional("lr_annealing"),
+        }
+        log_stats = partial(_log_stats, self.train_loggers if ranks.rank() == 0 else [], fold)
         checkpoint = self.folder.checkpoints / f"{name}.ckpt"
-        settings = self.settings.model_copy(
-            update={"device": self.device, "precision": self.precision}
+        brain = self.brain_class(
+            self.network.clone(), self.opt_class, hparams, checkpoint, log_stats
         )
-        brain = EmotionBrain(self.network.clone(), self.opt_class, self.cache, settings, checkpoint)
-        brain.learn(train, valid, epochs)
+        train_set = self.make_dataset(train, self.settings.views)
+        valid_set = self.make_dataset(valid) if valid else None
+        brain.fit(EpochCounter(epochs), train_set, valid_set, earlier_history)
         if temperature:
             brain.network.calibrate(temperature)
         return brain
+
+
+def check_entries(hparams: Hparams) -> type[EmotionBrain]:
+    """Refuse the entries that training a network would not use, and return its Brain class."""
+    brain = hparams.build_optional("brain") or EmotionBrain
+    if not (isinstance(brain, type) and issubclass(brain, EmotionBrain)):
+        raise SettingsError("brain takes !name: and a subclass of EmotionBrain, with no arguments")
+    for name in brain.HPARAMS_NEEDED:
+        entry = hparams.build(name)
+        if isinstance(entry, torch.nn.Module) and any(p.requires_grad for p in entry.parameters()):
+            raise SettingsError(f"`{name}` has weights, which are only trained as part of `model`")
+    hparams.refuse_unused([*NETWORK_ENTRIES, *brain.HPARAMS_NEEDED])
+    return brain
+
+
+def _loader_options(hparams: Hparams) -> LoaderOptions:
+    try:
+        options = LoaderOptions.model_validate(hparams.values.get("dataloader_options") or {})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(["dataloader_options", *map(str, fault["loc"])])
+        raise SettingsError(f"{place}: {fault['msg']}") from None
+    if options.batch_size not in (None, hparams.settings.batch_size):
+        raise SettingsError("dataloader_options.batch_size must be `!ref <batch_size>`")
+    if (options.prefetch_factor or options.persistent_workers) and not options.num_workers:
+        raise SettingsError("dataloader_options needs num_workers, to prefetch or keep workers")
+    return options
+
+
+def _log_stats(train_loggers: list[Any], fold: int, meta: dict[str, Any], **stats: Any) -> None:
+    for train_logger in train_loggers:
+        train_logger.log_stats({"fold": fold} | meta, **stats)
+        if hasattr(train_logger, "writer"):  # SpeechBrain never flushes TensorBoard's
+            train_logger.writer.flush()
 
 
 def _fit_temperature(valid: Predictions, balance: bool) -> float:

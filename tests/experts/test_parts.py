@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 import torch
 from sklearn.decomposition import PCA
-from torch import nn
 
 from ser_plugins.errors import SettingsError
 from ser_plugins.experts import Augmentation, ExpertSpectrogram, Functionals, Objective, Pieces
 from ser_plugins.experts.arousal import ArousalHead, arousal_groups
 from ser_plugins.experts.gru import Pca
-from ser_plugins.experts.layers import Averaged
 from ser_plugins.experts.pieces import HOP
 from ser_plugins.levels import Features, Sequences
 from ser_plugins.model import Batch
@@ -108,15 +106,6 @@ def test_pca_matches_scikit_learn_up_to_sign():
     pca.fit(frames)
     expected = PCA(3).fit_transform(frames.numpy())
     np.testing.assert_allclose(pca(frames).abs(), np.abs(expected), atol=1e-3)
-
-
-def test_evaluation_uses_the_moving_average_of_the_weights():
-    layer, one = nn.Linear(1, 1, bias=False), torch.ones(1)
-    averaged = Averaged(layer, decay=0.75)
-    for weight in (4.0, 8.0):
-        nn.init.constant_(layer.weight, weight)
-        assert averaged(one) == weight
-    assert averaged.eval()(one) == 0.75 * 4 + 0.25 * 8
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ def steady(tmp_path_factory):
         "  conditioner: !new:ser_plugins.audio.conditioning.Conditioner\n"
         "  levels: {mfcc: !ref <level>}\n"
         "  fuser: !new:ser_plugins.fusion.Concatenation {width: 3}\n"
+        "  alpha_mode: uncertainty\n"  # a weight that only the loss uses
         "opt_class: !name:torch.optim.SGD {lr: 0.1, momentum: 0.9}\n"
     )
     return path

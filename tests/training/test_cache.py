@@ -9,7 +9,7 @@ import torch
 from ser_plugins.audio import read_audio
 from ser_plugins.training import cache as cache_module
 from ser_plugins.training.cache import FeatureCache
-from ser_plugins.training.pipeline import SimilarLengths, make_loader
+from ser_plugins.training.pipeline import SegmentDataset, SimilarLengths, make_loader
 
 
 @pytest.fixture(autouse=True)
@@ -43,11 +43,12 @@ def test_the_same_audio_is_extracted_once_whatever_its_path_or_run(network, demo
     assert filled(network(target="mfcc", lr=1), unreadable).segment_count(unreadable, 0) == 1
 
 
-def test_training_hears_degraded_views_and_testing_never_does(network, hparams, demo):
-    cache, clip, settings = FeatureCache(network()), demo.clips[0], hparams(views=3).settings
+def test_training_hears_degraded_views_and_testing_never_does(hparams, demo):
+    cache, clip = FeatureCache(hparams().call("model", labels=demo.labels)), demo.clips[0]
     cache.fill([clip], 3, "cpu", progress=False)
     (training,), (testing,) = (
-        make_loader([clip], demo.labels, cache, settings, training) for training in (True, False)
+        make_loader(SegmentDataset([clip], cache, views, True), 4, views > 1, "cpu", {})
+        for views in (3, 1)
     )
     assert len(training.features["wav2vec2"].statistics.unique(dim=0)) == 3
     clean = cache.read(clip, 0, 0)["wav2vec2"].statistics

@@ -6,6 +6,7 @@ import json
 import pytest
 import torch
 from safetensors.torch import load_file
+from speechbrain import Stage
 
 from ser_plugins import EmotionClassifier
 from ser_plugins.training.brain import EmotionBrain
@@ -56,7 +57,7 @@ def test_it_trains_resumes_and_agrees_with_the_cpu(
     epochs, start = [], EmotionBrain.on_stage_start
 
     def killed_once(brain, stage, epoch):
-        epochs.append(epoch)
+        epochs.extend([epoch] * (stage == Stage.TRAIN))
         if epochs == [1, 2]:
             raise Killed
         start(brain, stage, epoch)

@@ -18,7 +18,7 @@ from ser_plugins.errors import DataError, ModelError, SettingsError
 from ser_plugins.training import experiment
 from ser_plugins.training.brain import EmotionBrain
 from ser_plugins.training.hparams import Hparams
-from ser_plugins.training.settings import SINCE_FORMAT_2
+from ser_plugins.training.migration import SINCE_FORMAT_2
 
 
 def metrics(run):
@@ -222,7 +222,7 @@ def test_a_runs_own_hyperparams_take_options_and_no_leave_to_overwrite(train, fe
     run = train(manifest=few_clips, epochs=0, overwrite=True)
     again = Hparams(run.hyperparams, {"lr": "0.1"})
     assert again.build("opt_class").keywords["lr"] == 0.1
-    assert (again.settings.manifest, again.settings.overwrite) == (few_clips, False)
+    assert (again.settings.manifest, again.settings.overwrite) == ((few_clips,), False)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")

@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from ser_plugins import EmotionClassifier
 from ser_plugins.fusion import RidgeProbe
+from ser_plugins.training.averaging import WeightAverage
 from ser_plugins.training.brain import EmotionBrain
 
 
@@ -43,6 +44,18 @@ def test_the_saved_weights_are_the_average_of_the_steps(train, few_clips, monkey
     shares = 0.5 ** torch.arange(len(fits[-1])).flip(0)
     torch.testing.assert_close(weights(averaged)["emotion.bias"], shares @ fits[-1] / shares.sum())
     assert not np.allclose(stored(averaged, "valid"), stored(plain, "valid"))
+
+
+def test_an_experts_average_begins_at_its_starting_weights():
+    weight = torch.nn.Parameter(torch.tensor(4.0))
+    average = WeightAverage([weight], decay=0, model_decay=0.75)
+    for stepped in (8.0, 100.0):
+        average.before_batch()
+        weight.data.fill_(stepped)
+        average.after_step()
+    with average.applied():
+        assert weight == 0.75 * 4 + 0.25 * 8
+    assert weight == 100
 
 
 def test_a_temperature_from_validation_reaches_the_test_and_the_saved_model(train, run, demo):
