@@ -1,4 +1,4 @@
-"""Several models as one, and the rules that combine their opinions."""
+"""Several models as one, and the rules that combine their posteriors."""
 
 from ser_plugins.ensemble.model import Ensemble
 from ser_plugins.ensemble.rule import Rule

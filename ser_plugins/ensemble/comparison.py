@@ -1,4 +1,4 @@
-"""How the members and the rules scored, and how often one was right where another was wrong."""
+"""The scores of the members and the rules, and how many of each member's errors they avoid."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

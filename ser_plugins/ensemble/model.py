@@ -11,7 +11,7 @@ from ser_plugins.model import Recognizer
 
 
 class Ensemble(Recognizer):
-    """Its embedding is every member's probabilities, side by side, and `rule` decides on them."""
+    """Its embedding is the members' posteriors, concatenated, and `rule` combines them."""
 
     def __init__(self, members: Mapping[str, Recognizer], rule: Rule) -> None:
         super().__init__()
@@ -26,16 +26,16 @@ class Ensemble(Recognizer):
         return self.join(*(member.embed(waveform) for member in self.members.values()))
 
     def join(self, *embeddings: Tensor) -> Tensor:
-        """What each member's `embed` made of one waveform, to the ensemble's embedding."""
+        """The members' segment embeddings of one waveform, to the ensemble's embedding."""
         pairs = zip(self.members.values(), embeddings, strict=True)
-        opinions = [member.decide(rows.mean(0)) for member, rows in pairs]
+        posteriors = [member.decide(rows.mean(0)) for member, rows in pairs]
         segments: Any = torch.stack([torch.as_tensor(rows.shape[0]) for rows in embeddings]).max()
-        # Members cut a passage in their own ways. The repeats keep its weight in a long recording.
-        return torch.cat(opinions).expand(segments, -1)
+        # One row for each segment, so that a long recording's mean weighs its parts by length.
+        return torch.cat(posteriors).expand(segments, -1)
 
     def decide(self, embeddings: Tensor) -> Tensor:
-        return self.rule(self.opinions(embeddings))
+        return self.rule(self.posteriors(embeddings))
 
-    def opinions(self, embeddings: Tensor) -> Tensor:
+    def posteriors(self, embeddings: Tensor) -> Tensor:
         """Clip embeddings to the members' probabilities: [..., members, labels]."""
         return embeddings.unflatten(-1, (len(self.members), -1))

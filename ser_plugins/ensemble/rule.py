@@ -1,4 +1,4 @@
-"""The plugin interface for combining the members' opinions."""
+"""The plugin interface for combining the members' posteriors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from ser_plugins.plugins import Plugin
 
 
 class Rule(Plugin, nn.Module, ABC):
-    """Turns opinions, the members' probabilities as [..., members, labels], into a decision."""
+    """Combines the members' posteriors, [..., members, labels], into one for each label."""
 
     def objection(self, members: Sequence[Recognizer]) -> str | None:
         """Why this rule cannot combine these members, if it cannot."""
@@ -21,9 +21,9 @@ class Rule(Plugin, nn.Module, ABC):
         """Register a buffer for everything that `fit` finds, so that it is saved."""
 
     @abstractmethod
-    def fit(self, opinions: Tensor, targets: Tensor) -> None:
-        """Learn from [clips, members, labels], on speakers that the members had not heard."""
+    def fit(self, posteriors: Tensor, targets: Tensor) -> None:
+        """Learn from [clips, members, labels] of speakers that no member was trained on."""
 
     @abstractmethod
-    def forward(self, opinions: Tensor) -> Tensor:
+    def forward(self, posteriors: Tensor) -> Tensor:
         """[..., members, labels] to probabilities, [..., labels]."""

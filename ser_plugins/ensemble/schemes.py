@@ -10,7 +10,7 @@ from ser_plugins.ensemble.vote import class_confidences
 from ser_plugins.experts import AttentionGru, DoubleChannelCnn, MultiLevelCrnn
 from ser_plugins.model import Recognizer
 
-TRIO = (AttentionGru, MultiLevelCrnn, DoubleChannelCnn)
+EXPERTS = (AttentionGru, MultiLevelCrnn, DoubleChannelCnn)
 
 
 class FirstScheme(Rule):
@@ -29,28 +29,28 @@ class FirstScheme(Rule):
     same_arousal: Tensor  # [labels, labels]
 
     def objection(self, members: Sequence[Recognizer]) -> str | None:
-        if len(members) == len(TRIO) and {type(member) for member in members} == set(TRIO):
+        if len(members) == len(EXPERTS) and {type(member) for member in members} == set(EXPERTS):
             return None
         return "it needs the three experts, and no other member"
 
     def connect(self, members: Sequence[Recognizer]) -> None:
         kinds = [type(member) for member in members]
-        ranking = [kinds.index(kind) for kind in TRIO]
+        ranking = [kinds.index(kind) for kind in EXPERTS]
         groups = torch.tensor(members[ranking[-1]].groups)
         self.register_buffer("ranking", torch.tensor(ranking))
         self.register_buffer("confidences", torch.ones(len(members), len(groups)))
         self.register_buffer("same_arousal", groups[:, None] == groups, persistent=False)
 
-    def fit(self, opinions: Tensor, targets: Tensor) -> None:
+    def fit(self, posteriors: Tensor, targets: Tensor) -> None:
         rivals, referee = self.ranking[:2].sort().values, self.ranking[2]
-        votes = opinions.argmax(-1)
-        votes[:, referee] = self._second_stage(opinions[:, referee], among=targets)
-        self.confidences = class_confidences(votes, targets, opinions.shape[-1])
-        merits = self.confidences[rivals].mean(1)
-        self.ranking[:2] = rivals[merits.argsort(descending=True, stable=True)]
+        votes = posteriors.argmax(-1)
+        votes[:, referee] = self._second_stage(posteriors[:, referee], among=targets)
+        self.confidences = class_confidences(votes, targets, posteriors.shape[-1])
+        mean_recalls = self.confidences[rivals].mean(1)
+        self.ranking[:2] = rivals[mean_recalls.argsort(descending=True, stable=True)]
 
-    def forward(self, opinions: Tensor) -> Tensor:
-        leader, runner_up, referee = opinions[..., self.ranking, :].unbind(-2)
+    def forward(self, posteriors: Tensor) -> Tensor:
+        leader, runner_up, referee = posteriors[..., self.ranking, :].unbind(-2)
         first, second = leader.argmax(-1), runner_up.argmax(-1)
         backs_leaders_arousal = (referee * self.same_arousal[first]).sum(-1) >= 0.5
         follow_leader = torch.where(
@@ -65,9 +65,9 @@ class FirstScheme(Rule):
     ) -> Tensor:
         """Case 2. A draw goes to the leader."""
         leaders, runner_ups, referees = self.confidences[self.ranking]
-        verdict = self._second_stage(referee, among=first)
-        for_first = leaders[first] + referees[first] * (verdict == first)
-        for_second = runner_ups[second] + referees[second] * (verdict == second)
+        referees_label = self._second_stage(referee, among=first)
+        for_first = leaders[first] + referees[first] * (referees_label == first)
+        for_second = runner_ups[second] + referees[second] * (referees_label == second)
         return for_first >= for_second
 
     def _second_stage(self, referee: Tensor, among: Tensor) -> Tensor:

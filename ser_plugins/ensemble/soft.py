@@ -23,7 +23,7 @@ class SoftCombination(Rule):
         penalty: Pulls the weights towards equal shares of 1. It counts against the loss summed
             over the clips, so it matters less as they grow in number.
         significance: A member is left out if a sign test at this level finds it worse than the
-            best one. A few speakers cannot show how badly such a member fails on other voices.
+            best one, since a few validation speakers are too few to fit it a safe weight.
     """
 
     weights: Tensor  # [members]
@@ -35,32 +35,37 @@ class SoftCombination(Rule):
     def connect(self, members: Sequence[Recognizer]) -> None:
         self.register_buffer("weights", torch.full([len(members)], 1 / len(members)))
 
-    def fit(self, opinions: Tensor, targets: Tensor) -> None:
+    def fit(self, posteriors: Tensor, targets: Tensor) -> None:
         from ser_plugins.evaluation.metrics import balanced_weights  # labelling needs no sklearn
 
-        kept = ~_outclassed(opinions.argmax(-1) == targets[:, None], self.significance)
-        evidence, truth = _evidence(opinions[:, kept]).double().numpy(), targets.numpy()
-        importance = balanced_weights(truth)
-        equal = np.full(evidence.shape[1], 1 / evidence.shape[1])
+        kept = ~_significantly_worse(posteriors.argmax(-1) == targets[:, None], self.significance)
+        log_posteriors, truth = (
+            _log_posteriors(posteriors[:, kept]).double().numpy(),
+            targets.numpy(),
+        )
+        sample_weight = balanced_weights(truth)
+        equal = np.full(log_posteriors.shape[1], 1 / log_posteriors.shape[1])
 
         def cost(weights: np.ndarray) -> float:
-            likelihoods = log_softmax(weights @ evidence, axis=1)[np.arange(len(truth)), truth]
-            return self.penalty * np.square(weights - equal).sum() - importance @ likelihoods
+            likelihoods = log_softmax(weights @ log_posteriors, axis=1)[
+                np.arange(len(truth)), truth
+            ]
+            return self.penalty * np.square(weights - equal).sum() - sample_weight @ likelihoods
 
         self.weights = torch.zeros(len(kept))
         self.weights[kept] = torch.tensor(minimize(cost, equal, bounds=[(0, None)]).x).float()
 
-    def forward(self, opinions: Tensor) -> Tensor:
-        return (self.weights[:, None] * _evidence(opinions)).sum(-2).softmax(-1)
+    def forward(self, posteriors: Tensor) -> Tensor:
+        return (self.weights[:, None] * _log_posteriors(posteriors)).sum(-2).softmax(-1)
 
 
-def _outclassed(correct: Tensor, significance: float) -> Tensor:
-    """Which members, given [clips, members], lose to the best too often for it to be chance."""
+def _significantly_worse(correct: Tensor, significance: float) -> Tensor:
+    """Which members a sign test finds worse than the best, given [clips, members]."""
     best = correct[:, correct.sum(0).argmax(), None]
-    wins, disputes = (correct & ~best).sum(0), (correct != best).sum(0)
-    return torch.tensor(binom.cdf(wins.numpy(), disputes.numpy(), 0.5) < significance)
+    wins, disagreements = (correct & ~best).sum(0), (correct != best).sum(0)
+    return torch.tensor(binom.cdf(wins.numpy(), disagreements.numpy(), 0.5) < significance)
 
 
-def _evidence(opinions: Tensor) -> Tensor:
+def _log_posteriors(posteriors: Tensor) -> Tensor:
     """The floor keeps one overconfident member from vetoing an emotion."""
-    return opinions.clamp(min=1e-4).log()
+    return posteriors.clamp(min=1e-4).log()

@@ -34,10 +34,10 @@ class WeightedVote(Rule):
     def connect(self, members: Sequence[Recognizer]) -> None:
         self.register_buffer("confidences", torch.ones(len(members), len(members[0].labels)))
 
-    def fit(self, opinions: Tensor, targets: Tensor) -> None:
-        self.confidences = class_confidences(opinions.argmax(-1), targets, opinions.shape[-1])
+    def fit(self, posteriors: Tensor, targets: Tensor) -> None:
+        self.confidences = class_confidences(posteriors.argmax(-1), targets, posteriors.shape[-1])
 
-    def forward(self, opinions: Tensor) -> Tensor:
-        votes = one_hot(opinions.argmax(-1), opinions.shape[-1]) * self.confidences
-        tally = votes.sum(-2) + TIE_BREAK * opinions.mean(-2)
+    def forward(self, posteriors: Tensor) -> Tensor:
+        votes = one_hot(posteriors.argmax(-1), posteriors.shape[-1]) * self.confidences
+        tally = votes.sum(-2) + TIE_BREAK * posteriors.mean(-2)
         return tally / tally.sum(-1, keepdim=True)

@@ -33,7 +33,7 @@ mean (float[?, ?] embeddings) => (float[?] embedding) <int64[1] segment_axis = {
 }"""
 
 
-def deciders(recognizer: Recognizer) -> dict[str, GraphProto]:
+def decision_graphs(recognizer: Recognizer) -> dict[str, GraphProto]:
     """Small graphs from a clip's `embedding`, and from a `voice` too, to `probabilities`."""
     clip = {"embedding": torch.ones(recognizer.embedding_width)}
     graphs = {"decide": trace(recognizer, recognizer.decide, clip, ["probabilities"])}
@@ -60,7 +60,7 @@ def main_graph(recognizer: Recognizer, decide: GraphProto, int8: bool) -> GraphP
 
 
 def _embedding(recognizer: Recognizer, output: str, int8: bool) -> list[GraphProto]:
-    """`recognizer.embed`, from `waveform` to `output`, in parts that meet where names match."""
+    """`recognizer.embed`, from `waveform` to `output`, as graphs that connect by tensor name."""
     waveform = {"waveform": torch.randn(3 * SAMPLE_RATE)}
     if isinstance(recognizer, Network):
         cut = [f"{output}_samples", f"{output}_lengths"]
@@ -100,7 +100,7 @@ def _each_segment(network: Network, example: torch.Tensor, output: str, int8: bo
 
 
 def _calibration_sounds() -> Iterator[np.ndarray]:
-    """Not the check's sounds, whose seed is 0."""
+    """Their seeds start at 1, since the export is checked on seed 0."""
     return (syllables(CALIBRATION_SECONDS, 1 + number) for number in range(CALIBRATION_SOUNDS))
 
 

@@ -1,7 +1,7 @@
 """The encoders' matrix products in 8 bits.
 
-ONNX Runtime's own quantiser gives all of a segment's frames one range. That lets one outlier
-blur all the rest. Here each frame has a range of its own.
+ONNX Runtime's own quantiser gives all of a segment's frames one range. One outlier then costs
+all the others their precision. Here each frame has a range of its own.
 """
 
 from collections.abc import Collection, Iterable
@@ -11,21 +11,22 @@ from onnx import GraphProto, NodeProto, helper, numpy_helper
 from onnx.parser import parse_graph
 
 from ser_plugins.exporting.rounding import Rounded, round_matrix
-from ser_plugins.exporting.tracing import as_model, make_private
+from ser_plugins.exporting.tracing import as_model, prefix_names
 from ser_plugins.inference.exported import open_session, usable_cores
 
-# Narrower products cost little, and they are the delicate ones: mel bands, the fusion, the probe.
-NARROWEST = 256
+# Narrower matrices (mel filters, the fusion, the probe) are cheap, and sensitive to rounding.
+MIN_WIDTH = 256
 FRAMES_PER_EXAMPLE = 256  # at most; a convolution has thousands
 
-# With evened = step * (levels - zero), evened @ W is step * (levels @ W - zero * W's column sums).
+# As smoothed = step * (levels - zero), its product with W is
+# step * (levels @ W - zero * W's column sums).
 PRODUCT = """
 product (float[?, ?, ?] frames) => (float[?, ?, ?] result)
-<int64[1] last = {-1}, float nought = {0}, float tiny = {1e-20}, float top = {255}> {
-    evened = Mul(frames, gains)
-    least = ReduceMin(evened, last)
-    most = ReduceMax(evened, last)
-    low = Min(least, nought)
+<int64[1] last = {-1}, float float_zero = {0}, float tiny = {1e-20}, float top = {255}> {
+    smoothed = Mul(frames, gains)
+    least = ReduceMin(smoothed, last)
+    most = ReduceMax(smoothed, last)
+    low = Min(least, float_zero)
     high = Max(most, tiny)
     range = Sub(high, low)
     step = Div(range, top)
@@ -35,7 +36,7 @@ product (float[?, ?, ?] frames) => (float[?, ?, ?] result)
     zero_byte = Cast <to = 2> (zero)
     steps = Reshape(step, last)
     zeros = Reshape(zero_byte, last)
-    levels = QuantizeLinear <axis = -2> (evened, steps, zeros)
+    levels = QuantizeLinear <axis = -2> (smoothed, steps, zeros)
     sums = MatMulInteger(levels, weights)
     float_sums = Cast <to = 1> (sums)
     scaled = Mul(float_sums, weight_steps)
@@ -50,7 +51,7 @@ def quantize(graph: GraphProto, examples: Iterable[np.ndarray]) -> None:
     wide = {
         matrix.name: matrix
         for matrix in graph.initializer
-        if len(matrix.dims) == 2 and min(matrix.dims) >= NARROWEST
+        if len(matrix.dims) == 2 and min(matrix.dims) >= MIN_WIDTH
     }
     products = {
         place: node
@@ -59,7 +60,7 @@ def quantize(graph: GraphProto, examples: Iterable[np.ndarray]) -> None:
     }
     if not products:
         return
-    frames = _typical_frames(graph, {node.input[0] for node in products.values()}, examples)
+    frames = _calibration_frames(graph, {node.input[0] for node in products.values()}, examples)
     for place, node in reversed(products.items()):
         matrix = numpy_helper.to_array(wide[node.input[1]])
         product = _product(node, round_matrix(matrix, frames[node.input[0]]))
@@ -71,10 +72,10 @@ def quantize(graph: GraphProto, examples: Iterable[np.ndarray]) -> None:
         graph.initializer.remove(wide[name])
 
 
-def _typical_frames(
+def _calibration_frames(
     graph: GraphProto, names: Collection[str], examples: Iterable[np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """[frames, channels] that pass under each of `names` while the graph runs on the examples."""
+    """The values of the tensors in `names`, as [frames, channels], on the examples."""
     model = as_model(graph)
     model.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
     session = open_session(model.SerializeToString(), usable_cores())
@@ -93,4 +94,4 @@ def _product(original: NodeProto, rounded: Rounded) -> GraphProto:
     (frames, _), (result,) = original.input, original.output
     graph = parse_graph(PRODUCT.replace("frames", f'"{frames}"').replace("result", f'"{result}"'))
     graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in constants.items())
-    return make_private(graph, result)
+    return prefix_names(graph, result)

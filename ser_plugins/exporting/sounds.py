@@ -1,4 +1,4 @@
-"""Made-up speech, on which an export is calibrated and checked."""
+"""Synthetic speech, on which an export is calibrated and checked."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ BANDS = np.geomspace(100, SAMPLE_RATE / 2, 16)  # in Hz; a syllable has a random
 
 
 def syllables(seconds: float, seed: int) -> np.ndarray:
-    """Hummed and hissed syllables of random pitch, colour and loudness, over a little noise."""
+    """Hummed and hissed syllables of random pitch, spectrum and loudness, over a little noise."""
     random, length = np.random.default_rng(seed), round(seconds * SAMPLE_RATE)
     sound = np.concatenate([_syllable(random) for _ in range(0, length, SYLLABLE)])[:length]
     noise = random.normal(0, 10 ** random.uniform(-3, -2), length)
@@ -23,6 +23,6 @@ def _syllable(random: np.random.Generator) -> np.ndarray:
     else:
         source, tilt = random.standard_normal(SYLLABLE), random.uniform(-1, 1)
     levels = random.normal(0, 1, len(BANDS)) - tilt * np.log1p(BANDS / 500)
-    colour = np.exp(np.interp(np.fft.rfftfreq(SYLLABLE, 1 / SAMPLE_RATE), BANDS, levels))
-    sound = np.fft.irfft(np.fft.rfft(source - source.mean()) * colour) * np.hanning(SYLLABLE)
+    envelope = np.exp(np.interp(np.fft.rfftfreq(SYLLABLE, 1 / SAMPLE_RATE), BANDS, levels))
+    sound = np.fft.irfft(np.fft.rfft(source - source.mean()) * envelope) * np.hanning(SYLLABLE)
     return sound / sound.std() * 10 ** random.uniform(-1.3, 0)

@@ -1,7 +1,7 @@
-"""Stand-ins, while a model is traced, for the few operations that the exporter gets wrong.
+"""Replacements, while a model is traced, for the operations that the exporter cannot convert.
 
-Those that it lacks are linear along an axis of fixed size, so each is a matrix: what the
-operation makes of the identity.
+Those that it lacks are linear along an axis of fixed size, so each becomes a product with a
+matrix, found by applying the operation to the identity matrix.
 """
 
 from collections.abc import Callable, Sequence
@@ -34,12 +34,12 @@ class Substitutes(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
-def _resized(table: Callable[..., Tensor], images: Tensor, size: Sequence[int]) -> Tensor:
-    return _along(-1, _along(-2, images, table, int(size[0])), table, int(size[1]))
+def _resized(matrix_for: Callable[..., Tensor], images: Tensor, size: Sequence[int]) -> Tensor:
+    return _along(-1, _along(-2, images, matrix_for, int(size[0])), matrix_for, int(size[1]))
 
 
-def _along(axis: int, values: Tensor, table: Callable[..., Tensor], *settings: int) -> Tensor:
-    matrix = table(int(values.shape[axis]), *settings)
+def _along(axis: int, values: Tensor, matrix_for: Callable[..., Tensor], *settings: int) -> Tensor:
+    matrix = matrix_for(int(values.shape[axis]), *settings)
     return (values.transpose(axis, -1) @ matrix).transpose(axis, -1)
 
 

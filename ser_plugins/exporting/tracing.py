@@ -35,7 +35,7 @@ def trace(
         with warnings.catch_warnings(action="ignore", category=TracerWarning), torch.no_grad():
             warnings.filterwarnings("ignore", module=r"torch\.")
             warnings.filterwarnings("ignore", "You are using the legacy TorchScript")
-            module(*inputs)  # `Substitutes` works out its tables, which a trace must not see
+            module(*inputs)  # `Substitutes` computes its matrices now, outside the trace
             # The TorchScript exporter takes seconds, where the newer one takes minutes.
             torch.onnx.export(
                 module,
@@ -50,11 +50,11 @@ def trace(
     except RuntimeError as error:
         reason = str(error).strip().splitlines()[0]
         raise ModelError(f"PyTorch cannot turn this model into an ONNX graph: {reason}") from error
-    return make_private(onnx.load_from_string(file.getvalue()).graph, outputs[0])
+    return prefix_names(onnx.load_from_string(file.getvalue()).graph, outputs[0])
 
 
-def make_private(graph: onnx.GraphProto, prefix: str) -> onnx.GraphProto:
-    """Rename all but the inputs and outputs, so that the graph can stand beside others."""
+def prefix_names(graph: onnx.GraphProto, prefix: str) -> onnx.GraphProto:
+    """Rename all but the inputs and outputs, so that graphs can be merged without a clash."""
     return add_prefix_graph(
         graph, f"{prefix}/", rename_inputs=False, rename_outputs=False, inplace=True
     )

@@ -9,17 +9,17 @@ import onnx
 from ser_plugins.audio import SAMPLE_RATE
 from ser_plugins.ensemble import Ensemble
 from ser_plugins.errors import ModelError
-from ser_plugins.exporting.check import answers, check
-from ser_plugins.exporting.graph import deciders, main_graph
+from ser_plugins.exporting.check import check, pytorch_references
+from ser_plugins.exporting.graph import decision_graphs, main_graph
 from ser_plugins.exporting.tracing import as_model
 from ser_plugins.inference.exported import FORMAT
 from ser_plugins.inference.model_folder import SavedModel
 from ser_plugins.inference.provenance import frozen_encoders
 from ser_plugins.storage import atomic
 
-# Of an output's size. The check's audio is no speech, so int8 strays further on it than in use.
+# Relative errors. The check's audio is synthetic, where int8 errs more than it does on speech.
 TOLERANCE, INT8_TOLERANCE = 1e-3, 0.25
-LARGEST = 2**31 - 2**24  # bytes of weights that one ONNX file can hold
+MAX_BYTES = 2**31 - 2**24  # bytes of weights that one ONNX file can hold
 
 
 def export_model(saved: SavedModel, output: Path, int8: bool = False) -> None:
@@ -30,10 +30,10 @@ def export_model(saved: SavedModel, output: Path, int8: bool = False) -> None:
             raise ModelError(f"this model cannot be exported: {extractor.export_obstacle}")
     for encoder in frozen_encoders(recognizer).values():
         encoder.float()  # an export holds fp32 or int8 weights
-    if sum(weights.nbytes for weights in recognizer.state_dict().values()) > LARGEST:
+    if sum(weights.nbytes for weights in recognizer.state_dict().values()) > MAX_BYTES:
         raise ModelError("this model cannot be exported: an ONNX file holds 2 GB at most")
 
-    expected = answers(recognizer)
+    expected = pytorch_references(recognizer)
     with atomic(output) as draft:
         draft.write_bytes(_convert(saved, int8=False).SerializeToString())
         check(draft, recognizer, expected, TOLERANCE)
@@ -44,7 +44,7 @@ def export_model(saved: SavedModel, output: Path, int8: bool = False) -> None:
 
 def _convert(saved: SavedModel, int8: bool) -> onnx.ModelProto:
     recognizer = saved.recognizer
-    graphs = deciders(recognizer)
+    graphs = decision_graphs(recognizer)
     facts = {
         "ser_format": FORMAT,
         "sample_rate": SAMPLE_RATE,

@@ -1,4 +1,4 @@
-"""What a saved or exported model says of itself, checked before anything relies on it."""
+"""Checks of the labels and the `about` that a saved or exported model holds."""
 
 from typing import Any
 

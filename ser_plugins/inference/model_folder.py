@@ -130,11 +130,10 @@ def _read_description(path: Path) -> dict[str, Any]:
     A plugin's setting that an earlier model lacks takes its default, which must keep that
     model's behaviour.
     """
-    description = read_json(path)
-    if description["format"] > FORMAT:
+    saved = read_json(path)
+    if saved["format"] > FORMAT:
         raise ModelError(f"{path} was saved by a newer ser-plugins: upgrade it")
-    added = {"checksum": None, "hub_checkpoints": {}, "referred_digests": {}, "aliases": {}}
-    return added | description
+    return {"checksum": None, "hub_checkpoints": {}, "referred_digests": {}, "aliases": {}} | saved
 
 
 def _without_repeats(state: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, str]]:

@@ -1,4 +1,4 @@
-"""A model's pretrained encoders: where they came from, and not holding or storing them twice."""
+"""A model's pretrained encoders: their sources, sharing them, and fetching them from the hub."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ from ser_plugins.plugins import Plugin
 def encoder_names(module: nn.Module) -> list[str]:
     """The hub names of its encoders. One from a local folder has none, and no path is given.
 
-    A loaded model's encoders are built from saved settings, so it keeps their names apart.
+    A loaded model's encoders have no source, so their names are in `saved_encoder_names`.
     """
     names: list[str] = []
     for part in module.modules():
@@ -35,7 +35,7 @@ def encoder_names(module: nn.Module) -> list[str]:
 
 
 def frozen_encoders(model: nn.Module) -> dict[str, Encoder]:
-    """By their paths among the model's modules."""
+    """Each frozen encoder, by its path among the model's modules."""
     return {
         f"{path}.reader.encoder": part.reader.encoder
         for path, part in model.named_modules(remove_duplicate=False)
@@ -77,10 +77,12 @@ def check_referable(*models: nn.Module) -> None:
 
 
 def fetch_weights(
-    encoder: nn.Module, checkpoint: HubCheckpoint, digest: str, hub_options: Mapping[str, Any]
+    encoder: PretrainedEncoder,
+    checkpoint: HubCheckpoint,
+    digest: str,
+    hub_options: Mapping[str, Any],
 ) -> dict[str, Tensor]:
     """The encoder's parameters as the checkpoint has them. A cached one needs no network."""
-    assert isinstance(encoder, PretrainedEncoder)
     name, revision = checkpoint
     with hub_errors(f"the encoder {name}@{revision}"):
         file = Path(hf_hub_download(name, CHECKPOINT_FILE, revision=revision, **hub_options))

@@ -1,4 +1,4 @@
-"""Writing safetensors files, and telling later whether their tensors are still the same."""
+"""Writing safetensors files atomically, and a checksum of their tensors."""
 
 import zlib
 from collections.abc import Mapping

@@ -41,7 +41,7 @@ def model_card(
     evaluations: Sequence[Mapping[str, Any]] = (),
     licence: str = "other",
 ) -> str:
-    """The README.md of a model. It shows what it is given: see `privacy` for what to give it.
+    """The README.md of a model. It hides nothing: pass its arguments through `privacy` first.
 
     Args:
         description: What model.json holds.
@@ -90,9 +90,9 @@ def _title(facts: Mapping[str, Any]) -> str:
 
 
 def _results(facts: Mapping[str, Any]) -> list[EvalResult]:
-    """The hub shows these without their caveats, so it gets none that could mislead."""
-    heard = facts["speaker_independent"] is False or SAME_DATA in facts["notes"]
-    if heard or facts["synthetic"] or facts.get("degrade"):
+    """Scores for the hub's metadata, which cannot show caveats: only those that need none."""
+    speakers_overlap = facts["speaker_independent"] is False or SAME_DATA in facts["notes"]
+    if speakers_overlap or facts["synthetic"] or facts.get("degrade"):
         return []
     return [
         EvalResult(TASK, facts["data"], _title(facts), kind, round(facts[key], 4), metric_name=name)

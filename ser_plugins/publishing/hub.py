@@ -1,4 +1,4 @@
-"""Sending files to the hub, in one commit, to a repository that is fit to hold them."""
+"""Uploading a model's files to the hub in one commit, after checking the repository."""
 
 import logging
 from collections.abc import Sequence

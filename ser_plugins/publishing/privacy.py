@@ -1,4 +1,4 @@
-"""Taking out of a model's description whatever came from the names of local files."""
+"""Removing the names of local files and folders from a model's description."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,8 +10,8 @@ from ser_plugins.publishing.public_corpora import public_corpora
 from ser_plugins.training.hparams import built_in_hparams
 
 PRIVATE_DATA, CUSTOM = "private data", "custom"
-# Listed, so that an entry that is added to `about` stays at home until someone has judged it.
-HARMLESS = {
+# An entry of `about` is published only if it is listed here, so a new one is private by default.
+PUBLIC_FACTS = {
     *("ua", "wa", "macro_f1", "ece", "log_loss", "gender_ua", "intervals", "protocol", "degrade"),
     *("licence", "clips", "labels", "synthetic", "speaker_independent", "encoders"),
     "enough_seconds",  # the model's probabilities depend on it
@@ -31,7 +31,7 @@ def public_facts(facts: Mapping[str, Any], data_name: str | None = None) -> dict
     parts = facts.get("data", "").split("+")
     names = [part if part in known else data_name or PRIVATE_DATA for part in parts]
     notes = facts.get("notes", [])
-    return {name: value for name, value in facts.items() if name in HARMLESS} | {
+    return {name: value for name, value in facts.items() if name in PUBLIC_FACTS} | {
         "hparams": _public_hparams(facts.get("hparams", "")),
         "data": "+".join(dict.fromkeys(names)),
         "notes": notes if set(parts) <= known else [_NAMES_IN_NOTE.sub("", n) for n in notes],

@@ -1,4 +1,4 @@
-"""The corpora whose names are no secret, and what a card says of them. All are acted."""
+"""The public corpora, which a model card may name, and what it says of them. All are acted."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

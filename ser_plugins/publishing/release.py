@@ -1,4 +1,4 @@
-"""The files that are published. They are made anew: the model's folder is never sent as it is."""
+"""The files to publish: the weights, with a card and a description that name nothing local."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
