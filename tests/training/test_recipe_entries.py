@@ -1,5 +1,6 @@
 """What a SpeechBrain user adds to an hparams file: a Brain, a scheduler, a logger, augmentation."""
 
+import copy
 import json
 import re
 from pathlib import Path
@@ -68,16 +69,10 @@ def test_a_hook_that_skips_super_is_named(train, steady, few_clips, monkeypatch)
         train(steady, manifest=few_clips, brain="!name:ser_plugins.training.brain.Forgetful")
 
 
-@pytest.mark.parametrize(
-    "scheduler",
-    [
-        "NewBobScheduler {initial_value: 0.1, improvement_threshold: 9}",
-        "NoamScheduler {lr_initial: 0.1, n_warmup_steps: 2}",
-    ],
-)
 def test_a_schedule_starts_anew_in_each_fit_and_resumes(
-    train, extended, few_clips, tmp_path, monkeypatch, scheduler
+    train, extended, few_clips, tmp_path, monkeypatch
 ):
+    scheduler = "NewBobScheduler {initial_value: 0.1, improvement_threshold: 9}"
     path = extended(f"lr_annealing: !new:speechbrain.nnet.schedulers.{scheduler}")
     rates, step = [], EmotionBrain.optimizers_step
 
@@ -91,7 +86,7 @@ def test_a_schedule_starts_anew_in_each_fit_and_resumes(
     monkeypatch.setattr("ser_plugins.training.progress.Progress._rank_by", lambda _, r: r["epoch"])
     options, fatal_step = {"manifest": few_clips, "epochs": 3}, None
     unbroken = train(path, **options)
-    expected = [0.1, 0.1, 0.05] if "NewBob" in scheduler else [0.05, 0.1, 0.1 * (2 / 3) ** 0.5]
+    expected = [0.1, 0.1, 0.05]
     assert rates == pytest.approx(expected * 2)
     rates.clear()
     fatal_step = 5
@@ -109,16 +104,21 @@ def test_a_schedule_starts_anew_in_each_fit_and_resumes(
         (schedulers.LinearScheduler(1, 0, epoch_count=5), 0.5),
         (schedulers.StepScheduler(1, decay_factor=0.5, decay_drop=1), 0.125),
         (schedulers.ReduceLROnPlateau(patience=0, dont_halve_until_epoch=0), 0.5),
+        (schedulers.NoamScheduler(0.8, n_warmup_steps=4), 0.4),
         (schedulers.CyclicLRScheduler(0, 1, step_size=8), 0.25),
         (schedulers.WarmCoolDecayLRSchedule(1, warmup=10, cooldown=1, total_steps=99), 0.2),
     ],
 )
-def test_each_kind_of_scheduler_keeps_the_encoders_ratio(scheduler, rate):
+def test_each_kind_of_scheduler_resumes_and_keeps_the_encoders_ratio(scheduler, rate):
     groups = [{"params": [torch.zeros(1)], "lr": lr} for lr in (1, 0.01)]
-    annealing = Annealing(scheduler, optimizer := torch.optim.SGD(groups))
+    optimizer, state = torch.optim.SGD(groups), None
     for epoch in (1, 2):
+        annealing = Annealing(copy.deepcopy(scheduler), optimizer)
+        if state:  # as in a resumed run
+            annealing.load_state_dict(state)
         annealing.before_step()
         annealing.end_epoch(epoch, [{"epoch": epoch, "valid": {"log_loss": epoch}}])
+        state = annealing.state_dict()
     assert [group["lr"] for group in optimizer.param_groups] == pytest.approx([rate, rate / 100])
 
 
