@@ -43,7 +43,7 @@ def by_server(clients: int, source: str, first: str, files: list[str]) -> Labels
         try:
             import requests
 
-            from ser_plugins.inference.parallel import in_threads
+            from ser_plugins.inference.workers import in_threads
 
             for line in server.stderr or ():
                 sys.stderr.write(line)

@@ -1,6 +1,7 @@
 """Finding audio files, and the faults that show before decoding."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +18,19 @@ SUFFIXES = (
 def find_audio(folder: str | Path) -> list[Path]:
     """Every audio or video file below a folder, sorted."""
     return list(filter(is_audio, find_files(folder)))
+
+
+def collect_files(paths: Sequence[Path]) -> list[Path]:
+    """The files as given, and the audio files inside the folders."""
+    if not any(path.exists() for path in paths):
+        raise AudioError(f"{paths[0]}: no such file or folder")
+    files = []
+    for path in paths:
+        found = find_audio(path) if path.is_dir() else [path]
+        if not found:
+            raise AudioError(f"{path}: the folder holds no audio files")
+        files += found
+    return files
 
 
 def is_audio(path: Path) -> bool:

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 FRAME = 512  # Samples, 32 ms.
 _CONTEXT = 64  # Samples before a frame that Silero hears with it.
 _NETWORK = "silero_vad/data/silero_vad_16k_sequence.onnx"
-_OUTPUTS = ["speech_probs", "hn", "cn"]
+_NO_STATE = dict.fromkeys("hc", np.zeros((1, 1, 128), np.float32))  # Of its LSTM.
 _BEFORE, _AFTER = 48, 24  # The frames around a frame that set its gain: 1.5 s and 0.8 s.
 _LEVEL = 0.2  # The RMS that the loudest of them is given.
 _JUMP = 8  # 18 dB.
@@ -29,7 +29,7 @@ class VoiceActivity:
         self._index = index.astype(int)
         self._context = np.zeros(_CONTEXT, np.float32)
         self._levels = np.zeros(_BEFORE, np.float32)
-        self._reset()
+        self._state = _NO_STATE
 
     def __call__(self, samples: np.ndarray, backwards: bool = False) -> np.ndarray:
         """`backwards` hears the frames of a whole recording from the last to the first."""
@@ -40,22 +40,20 @@ class VoiceActivity:
         frames -= frames.mean(axis=1, keepdims=True)
         levels = np.sqrt(np.square(frames, dtype=float).mean(axis=1))
         if levels.max() > _JUMP * self._levels.max():  # It has adapted to amplified background.
-            self._reset()
+            self._state = _NO_STATE
         levels = np.concatenate([self._levels, levels, np.zeros(_AFTER)])
         self._levels = levels[-_BEFORE - _AFTER : -_AFTER]
         loudest = sliding_window_view(levels, _BEFORE + 1 + _AFTER).max(axis=1, keepdims=True)
         frames *= (_LEVEL / loudest.clip(min=1e-30)).astype(np.float32)
         order = slice(None, None, -1 if backwards else 1)
-        inputs = {"input": np.ascontiguousarray(frames[order]), "h": self._hidden, "c": self._cell}
-        probabilities, self._hidden, self._cell = _session().run(_OUTPUTS, inputs)
+        inputs = {"input": np.ascontiguousarray(frames[order]), **self._state}
+        probabilities, hidden, cell = _session().run(["speech_probs", "hn", "cn"], inputs)
+        self._state = {"h": hidden, "c": cell}
         return probabilities.ravel()[order]
 
     def _lowered(self, frames: np.ndarray) -> np.ndarray:
         left, right = frames.take(self._index, axis=1), frames.take(self._index + 1, axis=1)
         return left + self._between * (right - left)
-
-    def _reset(self) -> None:
-        self._hidden = self._cell = np.zeros((1, 1, 128), np.float32)
 
 
 @cache

@@ -13,7 +13,7 @@ from ser_plugins.cli.model_option import ModelOption, load
 from ser_plugins.errors import AudioError, SerError, SettingsError
 
 if TYPE_CHECKING:
-    from ser_plugins.inference.listing import Result
+    from ser_plugins.cli.printing import Result
     from ser_plugins.inference.timeline import Stretch
 
 PICTURES = (".png", ".svg", ".pdf")
@@ -57,7 +57,8 @@ def predict(
     ] = None,
 ) -> None:
     """Label audio files with an emotion."""
-    from ser_plugins.inference.listing import PRINTERS, Listing, collect_files
+    from ser_plugins.audio.files import collect_files
+    from ser_plugins.cli.printing import PRINTERS, Listing
     from ser_plugins.inference.timeline import SMOOTHING
 
     files = collect_files(paths)
@@ -130,7 +131,7 @@ def _noting_silence(path: Path, stretches: Iterable["Stretch"]) -> Iterator["Str
 
 
 def _save_plot(plot: Path, path: Path, stretches: list["Stretch"], labels: list[str]) -> None:
-    from ser_plugins.inference.plot import plot_timeline
+    from ser_plugins.cli.plot import plot_timeline
     from ser_plugins.storage import atomic
 
     with atomic(plot) as draft:

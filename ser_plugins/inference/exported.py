@@ -15,8 +15,8 @@ import onnxruntime
 from ser_plugins.errors import ModelError
 from ser_plugins.inference.facts import check_about, check_names
 from ser_plugins.inference.labeller import Labeller
-from ser_plugins.inference.parallel import in_threads, share_out
 from ser_plugins.inference.recordings import Audio, Embedded, embed_on_cores
+from ser_plugins.inference.workers import in_threads, share_out
 from ser_plugins.storage import parse_json
 
 FORMAT = 1

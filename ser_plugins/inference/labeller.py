@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -10,24 +11,33 @@ from typing import Any
 
 import numpy as np
 
-from ser_plugins.audio import is_encoded
+from ser_plugins.audio import SAMPLE_RATE, is_encoded
+from ser_plugins.audio.files import collect_files
 from ser_plugins.audio.sources import name_of
 from ser_plugins.errors import AudioError, ModelError
 from ser_plugins.evaluation.short_speech import flatten
-from ser_plugins.inference.listening import Listening
-from ser_plugins.inference.listing import collect_files
+from ser_plugins.inference.live import Stream
 from ser_plugins.inference.recordings import (
     Audio,
     Embedded,
-    Heard,
+    SpeechResult,
     blocks_of,
     embed_blocks,
     without_faults,
 )
 from ser_plugins.inference.result import Prediction
+from ser_plugins.inference.timeline import (
+    SMOOTHING,
+    Stretch,
+    label_phrases,
+    phrases_of,
+    smooth,
+    tracks_of,
+    with_warning,
+)
 
 
-class Labeller(Listening, ABC):
+class Labeller(ABC):
     """What a model folder and an exported model have in common. Threads may share one."""
 
     @property
@@ -91,6 +101,40 @@ class Labeller(Listening, ABC):
             predictions = iter(self._predictions(heard, voice, threshold))
             yield from (r if isinstance(r, AudioError) else next(predictions) for r in group)
 
+    def timeline(
+        self,
+        audio: Audio,
+        sample_rate: int | None = None,
+        *,
+        per_channel: bool = False,
+        smoothing: float = SMOOTHING,
+        voice: np.ndarray | None = None,
+        threshold: float = 0.0,
+    ) -> Iterator[Stretch]:
+        """Find the speech in a file, or in samples at `sample_rate`, and label each stretch.
+
+        Args:
+            per_channel: Hear each channel on its own, as for the two sides of a call.
+            smoothing: Speech within this many seconds of a stretch counts towards its scores.
+            voice, threshold: As for `predict`.
+        """
+        predict_many = partial(self.predict_many, sample_rate=SAMPLE_RATE, voice=voice)
+        tracks = tracks_of(audio, sample_rate, per_channel)
+        stretches = smooth(label_phrases(phrases_of(tracks), predict_many), smoothing, threshold)
+        return with_warning(stretches, tracks, name_of(audio) if is_encoded(audio) else "the array")
+
+    def stream(
+        self,
+        sample_rate: int,
+        *,
+        channels: int = 1,
+        voice: np.ndarray | None = None,
+        threshold: float = 0.0,
+    ) -> Stream:
+        """Start labelling live audio: `feed` the stream each chunk, then `close` it."""
+        predict = partial(self.predict, sample_rate=SAMPLE_RATE, voice=voice, threshold=threshold)
+        return Stream(predict, sample_rate, channels)
+
     def enroll(self, clips: Audio | Iterable[Audio], sample_rate: int | None = None) -> np.ndarray:
         """One speaker's voice, for `predict`, from a folder or a list of their unlabelled clips."""
         if not self.can_enrol:
@@ -124,7 +168,7 @@ class Labeller(Listening, ABC):
         return 1
 
     def _predictions(
-        self, results: list[Heard[np.ndarray]], voice: np.ndarray | None, threshold: float
+        self, results: list[SpeechResult[np.ndarray]], voice: np.ndarray | None, threshold: float
     ) -> list[Prediction]:
         spoken = [heard.value for heard in results if heard.value is not None]
         decided = iter(self._decide(np.stack(spoken), voice) if spoken else [])

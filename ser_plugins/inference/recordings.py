@@ -15,14 +15,14 @@ from ser_plugins.audio.samples import from_channels
 from ser_plugins.audio.sources import name_of
 from ser_plugins.audio.speech import SpokenPassages
 from ser_plugins.errors import AudioError, AudioWarning
-from ser_plugins.inference.parallel import Result
+from ser_plugins.inference.workers import Result
 
 Audio = Source | ArrayLike
 Embed = Callable[[np.ndarray], np.ndarray]  # [samples] to [segments, width]
 
 
 @dataclass(frozen=True)
-class Heard(Generic[Result]):
+class SpeechResult(Generic[Result]):
     """What was made of a recording's speech, such as its embedding. None if it has no speech."""
 
     value: Result | None
@@ -30,11 +30,11 @@ class Heard(Generic[Result]):
     warning: str | None  # What is missing of damaged audio.
 
 
-Embedded = Heard[np.ndarray] | AudioError
+Embedded = SpeechResult[np.ndarray] | AudioError
 
 
 @dataclass(frozen=True)
-class Long:
+class LongRecording:
     """A recording of several passages, which a worker hands back to be read as a stream."""
 
     audio: Audio
@@ -67,9 +67,9 @@ def warning_of(blocks: Iterable[np.ndarray]) -> str | None:
     return getattr(blocks, "warning", None)
 
 
-def embed_blocks(embed: Embed, blocks: Iterable[np.ndarray]) -> Heard[np.ndarray]:
+def embed_blocks(embed: Embed, blocks: Iterable[np.ndarray]) -> SpeechResult[np.ndarray]:
     spoken = SpokenPassages(blocks)
-    return Heard(mean_row(map(embed, spoken)), spoken.seconds, warning_of(blocks))
+    return SpeechResult(mean_row(map(embed, spoken)), spoken.seconds, warning_of(blocks))
 
 
 def embed_recording(embed: Embed, audio: Audio, sample_rate: int | None) -> Embedded:
@@ -81,7 +81,7 @@ def embed_recording(embed: Embed, audio: Audio, sample_rate: int | None) -> Embe
 
 def if_short(
     work: Callable[[np.ndarray], Result], audio: Audio, sample_rate: int | None
-) -> Heard[Result] | Long | AudioError:
+) -> SpeechResult[Result] | LongRecording | AudioError:
     """`work` on a recording's only passage of speech."""
     try:
         audio = rereadable(audio) if is_encoded(audio) else audio
@@ -90,8 +90,8 @@ def if_short(
     except AudioError as error:
         return error
     if len(first) > 1:
-        return Long(audio)
-    return Heard(work(first[0]) if first else None, spoken.seconds, warning_of(blocks))
+        return LongRecording(audio)
+    return SpeechResult(work(first[0]) if first else None, spoken.seconds, warning_of(blocks))
 
 
 def embed_on_cores(
@@ -107,14 +107,18 @@ def embed_on_cores(
     rest = iter(audios)
     first = list(islice(rest, 2))
     work = partial(if_short, lambda passage: mean_row([beside(passage)]), sample_rate=sample_rate)
-    for result in workers(work, chain(first, rest)) if len(first) > 1 else map(Long, first):
-        if isinstance(result, Long):
+    for result in (
+        workers(work, chain(first, rest)) if len(first) > 1 else map(LongRecording, first)
+    ):
+        if isinstance(result, LongRecording):
             yield embed_recording(alone, result.audio, sample_rate)
         else:
             yield result
 
 
-def without_faults(audios: list[Audio], results: Iterable[Embedded]) -> Iterator[Heard[np.ndarray]]:
+def without_faults(
+    audios: list[Audio], results: Iterable[Embedded]
+) -> Iterator[SpeechResult[np.ndarray]]:
     """For callers whose results have no room for them: raise an error, and issue a warning."""
     for audio, result in zip(audios, results, strict=True):
         if isinstance(result, AudioError):

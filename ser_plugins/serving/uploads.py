@@ -116,6 +116,6 @@ def _attention_reader(model: Any) -> Callable[[np.ndarray], dict[str, Any]]:
             "An exported model does not give its attention. Serve its folder to see it."
         )
 
-    from ser_plugins.inference.attention import AttentionReader
+    from ser_plugins.serving.attention import AttentionReader
 
     return AttentionReader(model.recognizer)

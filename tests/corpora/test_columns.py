@@ -11,12 +11,12 @@ import openpyxl
 import pytest
 from rich.console import Console
 
+from ser_plugins.cli.printing import Listing, print_csv
 from ser_plugins.corpora import Clip, DataOptions, Dataset, inspect_dataset, print_inspection
 from ser_plugins.corpora.manifest import Manifest, refuse_votes
 from ser_plugins.corpora.vocabulary import speaker_key
 from ser_plugins.errors import DataError
 from ser_plugins.evaluation.matching import match_labels
-from ser_plugins.inference.listing import Listing, print_csv
 from ser_plugins.inference.timeline import Stretch
 from tests.audio.sounds import voice, write
 from tests.corpora.trees import load, noted, plant, reasons

@@ -15,11 +15,10 @@ from ser_plugins import EmotionClassifier
 from ser_plugins.audio import read_audio, streams
 from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import AudioError
-from ser_plugins.inference import reading
+from ser_plugins.inference import batching
 from ser_plugins.inference.batching import Batcher
-from ser_plugins.inference.parallel import AHEAD, in_threads, share_out
-from ser_plugins.inference.recordings import Heard, embed_recording
-from ser_plugins.inference.workers import on_cores
+from ser_plugins.inference.recordings import SpeechResult, embed_recording
+from ser_plugins.inference.workers import AHEAD, in_threads, on_cores, share_out
 from tests.audio.sounds import RATE, talk
 
 
@@ -80,13 +79,13 @@ def test_workers_take_one_thread_each_and_leave_other_threads_theirs(two_threads
 @pytest.mark.parametrize("many", [1, 1000], ids=["processes", "threads"])
 def test_the_gpus_batches_change_no_result(classifier, files, monkeypatch, many):
     network = classifier.recognizer
-    monkeypatch.setattr(reading, "MANY", many)
+    monkeypatch.setattr(batching, "MANY_FILES", many)
     monkeypatch.setattr(streams, "_LONGEST", 4 * RATE)  # long.wav becomes several passages
     monkeypatch.setattr(network.conditioner, "segment_length", round(1.3 * RATE))
     batcher = Batcher(network, torch.device("cpu"), torch.float32, batch_samples=3 * RATE)
     for found, path in zip(batcher.embed_many(files, None), files, strict=True):
         alone = embed_recording(classifier.mods.embedding_model.embed, path, None)
-        if isinstance(alone, Heard) and alone.seconds:
+        if isinstance(alone, SpeechResult) and alone.seconds:
             np.testing.assert_allclose(found.value, alone.value, atol=1e-4)
             assert found.seconds == alone.seconds
         else:
@@ -96,33 +95,22 @@ def test_the_gpus_batches_change_no_result(classifier, files, monkeypatch, many)
 @pytest.fixture
 def read(monkeypatch):
     """The lengths that reading processes find, or their faults, one recording at a time."""
-    monkeypatch.setattr(reading, "MANY", 1)
+    monkeypatch.setattr(batching, "MANY_FILES", 1)
     conditioner = Conditioner()
 
     def read(paths):
-        for found in reading.read_many(conditioner, paths, None, torch.device("cpu")):
-            yield sum(map(len, reading.segments_of(found))) or str(found)
+        for found in batching.read_many(conditioner, paths, None, torch.device("cpu")):
+            yield sum(map(len, batching.segments_of(found))) or str(found)
 
     return read
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_reading_processes_serve_the_next_call_from_its_own_folder(files, read, monkeypatch):
+def test_no_reading_process_outlives_its_call(files, read):
     others = set(multiprocessing.active_children())
-    (length,) = read(files[:1])
-    workers = set(multiprocessing.active_children()) - others
-    monkeypatch.chdir(files[0].parent)
-    assert list(read([files[0].name, Path("gone.wav")])) == [length, "gone.wav: no such file"]
-    assert workers and set(multiprocessing.active_children()) - others == workers
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_reading_processes_soon_let_go_of_the_callers_pipes(files, read, monkeypatch):
-    monkeypatch.setattr(reading, "LINGER", 0.1)
-    listener, speaker = multiprocessing.Pipe(duplex=False)
-    list(read(files[:1]))
-    speaker.close()
-    assert listener.poll(60)  # its end of file
+    length, fault = read([files[0], Path("gone.wav")])
+    assert length > RATE and fault == "gone.wav: no such file"
+    assert set(multiprocessing.active_children()) <= others
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -149,7 +137,7 @@ def test_batches_run_without_the_tf32_that_speechbrain_allows(classifier, demo):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), (None, 0.03)])
 def test_cuda_and_cpu_agree(run, files, monkeypatch, precision, tolerance):
-    monkeypatch.setattr(reading, "MANY", 2)  # files go through processes, and tensors do not
+    monkeypatch.setattr(batching, "MANY_FILES", 2)  # files go through processes, and tensors do not
     cpu = EmotionClassifier.from_hparams(run.model, run_opts={"device": "cpu"})
     options = {"precision": precision} if precision else {}
     gpu = EmotionClassifier.from_hparams(run.model, run_opts={"device": "cuda:0"} | options)

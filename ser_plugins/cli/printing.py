@@ -1,11 +1,10 @@
-"""Labelling many files, and printing the results as they come."""
+"""Printing the results of `ser predict` as they come."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from ser_plugins.audio import find_audio
 from ser_plugins.errors import AudioError
 from ser_plugins.inference.annotations import clock
 from ser_plugins.inference.result import Prediction
@@ -13,19 +12,6 @@ from ser_plugins.tables import write_csv
 
 Row = dict[str, Any]
 Result = tuple[Path, Prediction | AudioError]
-
-
-def collect_files(paths: Sequence[Path]) -> list[Path]:
-    """The files as given, and the audio files inside the folders."""
-    if not any(path.exists() for path in paths):
-        raise AudioError(f"{paths[0]}: no such file or folder")
-    files = []
-    for path in paths:
-        found = find_audio(path) if path.is_dir() else [path]
-        if not found:
-            raise AudioError(f"{path}: the folder holds no audio files")
-        files += found
-    return files
 
 
 class Listing:

@@ -5,9 +5,9 @@ import torch
 from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import ModelError
 from ser_plugins.fusion import CoAttention, Concatenation, CrossLevelAttention, FusionNetwork
-from ser_plugins.inference.attention import AttentionReader
 from ser_plugins.inference.model_folder import load_model
 from ser_plugins.levels import AlexNetLevel, Extractor, Features, Level
+from ser_plugins.serving.attention import AttentionReader
 from tests.audio.sounds import RATE
 
 
