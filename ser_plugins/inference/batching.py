@@ -39,9 +39,8 @@ FILES_PER_JOB = 8
 # Not cuDNN's, which compiles a kernel for each new length, and so takes five times as long.
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
-Reading = (
-    SpeechResult[list[Tensor]] | LongRecording | AudioError
-)  # a recording's segments, or why it has none
+# A recording's segments, or why it has none.
+Reading = SpeechResult[list[Tensor]] | LongRecording | AudioError
 Packed = tuple[Tensor, list]
 
 _switching = Lock()  # the choices of attention and of TF32 hold for every thread
