@@ -99,6 +99,7 @@ class Pca(nn.Module):
         self.register_buffer("axes", torch.zeros(width, components))
 
     def fit(self, frames: Tensor) -> None:
+        # scikit-learn's PCA gives the same axes with other signs, and needs the frames on the CPU.
         ascending = torch.linalg.eigh(frames.T.cov().double()).eigenvectors
         self.mean.copy_(frames.mean(0))
         self.axes.copy_(ascending.flip(1)[:, : self.axes.shape[1]])

@@ -18,6 +18,7 @@ from ser_plugins.ensemble.comparison import compare, tabulate
 from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.inference.model_folder import load_model
+from ser_plugins.inference.provenance import check_referable, share_frozen_weights
 from ser_plugins.model import Recognizer
 from ser_plugins.options import Options
 from ser_plugins.plugins import warn_if_not_installed
@@ -72,6 +73,9 @@ class EnsembleTrainer:
         }
         _refuse_shared_folders([folder, *(member.run for member in self.members.values())])
         self.models = [member.model for member in self.members.values()]
+        share_frozen_weights(*self.models)
+        if settings.refer_to_encoders:
+            check_referable(*self.models)
         self.rule = hparams.values["rule"]
         self.rules = _usable_rules(hparams.build("rules") or {}, self.rule, self.models)
         warn_if_not_installed([*self.models, self.rules[self.rule]])
@@ -168,7 +172,7 @@ def _names(entries: Sequence[RunFolder | str]) -> Iterator[str]:
 
 def _member_options(settings: RunSettings) -> Options:
     """The settings that the ensemble was given, as they would be typed for a member."""
-    names = (settings.model_fields_set | set(SPLIT)) - {"output_folder"}
+    names = (settings.model_fields_set | set(SPLIT)) - {"output_folder", "refer_to_encoders"}
     options: dict[str, str | list[str]] = {}
     for name, value in settings.model_dump(mode="json", include=names).items():
         if isinstance(value, dict):

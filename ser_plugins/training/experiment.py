@@ -120,7 +120,7 @@ def _run_claimed(
     scores = final_score(Predictions.join(tested))
     if not saved:
         model = trainer.final_model(folds, results)
-        run_on_main(save_model, [folder.model, model, scores | about])
+        run_on_main(save_model, [folder.model, model, scores | about, settings.refer_to_encoders])
         run_on_main(save_training_clips, [folder.model, dataset, folds])
     details = [_describe_fold(*pair) for pair in zip(folds, results, strict=True)]
     metrics = scores | about | trainer.findings(results) | {"folds": details}

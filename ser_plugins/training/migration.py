@@ -5,7 +5,7 @@ from typing import Any
 
 from ser_plugins.training.settings import NOT_IDENTITY, RunSettings
 
-SINCE_FORMAT_2 = {"one_view_per_epoch", "weight_averaging", "calibrate"}
+LATER_SETTINGS = {"one_view_per_epoch", "weight_averaging", "calibrate", "refer_to_encoders"}
 
 
 def upgrade_identity(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -15,7 +15,7 @@ def upgrade_identity(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 def member_identity(identity: Mapping[str, Any]) -> dict[str, Any]:
     """An identity as format 1 had it, where it can be: ensembles store a hash of their members'."""
-    kept = {name: value for name, value in identity.items() if value or name not in SINCE_FORMAT_2}
+    kept = {name: value for name, value in identity.items() if value or name not in LATER_SETTINGS}
     return {"precision": "fp32"} | kept
 
 

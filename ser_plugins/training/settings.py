@@ -64,6 +64,10 @@ class RunSettings(DataOptions):
         default=1, ge=1, description="Batches in an optimizer step."
     )
 
+    refer_to_encoders: bool = Field(
+        default=False, description="Leave frozen encoders out of the model, which fetches them."
+    )
+
     device: str | None = Field(
         default=None, description="cpu or cuda:N. By default, CUDA when present."
     )

@@ -23,6 +23,7 @@ from ser_plugins.evaluation.enrolment import score_enrolment
 from ser_plugins.evaluation.metrics import balanced_weights
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.experts.base import Expert
+from ser_plugins.inference.provenance import check_referable
 from ser_plugins.levels import Encoder
 from ser_plugins.levels.weights import weights_digest
 from ser_plugins.model import Network
@@ -54,6 +55,8 @@ class NetworkTrainer:
         torch.manual_seed(self.settings.seed)
         self.network: Network = hparams.call("model", labels=dataset.labels).to(self.device)
         warn_if_not_installed(self.network)
+        if self.settings.refer_to_encoders:
+            check_referable(self.network)
         optimizer = hparams.call("opt_class", params=self.network.parameters())
         Annealing(hparams.build_optional("lr_annealing"), optimizer)  # refuses bad settings now
         self.opt_class = hparams.build("opt_class")

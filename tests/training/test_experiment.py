@@ -18,7 +18,7 @@ from ser_plugins.errors import DataError, ModelError, SettingsError
 from ser_plugins.training import experiment
 from ser_plugins.training.brain import EmotionBrain
 from ser_plugins.training.hparams import Hparams
-from ser_plugins.training.migration import SINCE_FORMAT_2
+from ser_plugins.training.migration import LATER_SETTINGS
 
 
 def metrics(run):
@@ -179,7 +179,7 @@ def test_a_run_of_the_first_format_is_taken_up(train, steady, few_clips, tmp_pat
         json.loads((folder / name).read_text()) for name in ("run.json", "folds/1.json")
     )
     identity = {
-        key: value for key, value in record["identity"].items() if key not in SINCE_FORMAT_2
+        key: value for key, value in record["identity"].items() if key not in LATER_SETTINGS
     }
     (folder / "run.json").write_text(json.dumps({"format": 1, "identity": identity}))
     del fold["temperature"]
