@@ -17,6 +17,7 @@ from ser_plugins.ensemble import Ensemble, Rule
 from ser_plugins.ensemble.comparison import compare, tabulate
 from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.predictions import Predictions
+from ser_plugins.inference.location import read_about
 from ser_plugins.inference.model_folder import load_model
 from ser_plugins.inference.provenance import check_referable, share_frozen_weights
 from ser_plugins.model import Recognizer
@@ -112,7 +113,9 @@ class EnsembleTrainer:
         """Every rule's scores beside every member's, which are logged too."""
         folds = range(len(self.folds))
         combined = {name: [self._combine(r, i) for i in folds] for name, r in self.rules.items()}
-        comparison = compare(_tested(self.results), _tested(combined), self.rule)
+        members = {name: _tested(own, self.members[name].run) for name, own in self.results.items()}
+        rules = {name: _tested(own, self.folder) for name, own in combined.items()}
+        comparison = compare(members, rules, self.rule)
         for line in tabulate(comparison):
             logger.info("%s", line)
         return {"ensemble": comparison}
@@ -200,8 +203,9 @@ def _usable_rules(
     return usable
 
 
-def _tested(results: Mapping[str, Sequence[FoldResult]]) -> dict[str, Predictions]:
-    return {name: Predictions.join([fold.test for fold in own]) for name, own in results.items()}
+def _tested(results: Sequence[FoldResult], run: RunFolder) -> Predictions:
+    tested = Predictions.join([fold.test for fold in results])
+    return experiment.as_the_model_predicts(tested, read_about(run.model))
 
 
 def _posteriors(members: Sequence[Predictions]) -> Tensor:

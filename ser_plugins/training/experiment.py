@@ -116,7 +116,7 @@ def _run_claimed(
         return
 
     model_about = run_on_main(read_about, [folder.model]) if saved else about
-    tested = [_as_the_model_answers(result.test, model_about) for result in results]
+    tested = [as_the_model_predicts(result.test, model_about) for result in results]
     scores = final_score(Predictions.join(tested))
     if not saved:
         model = trainer.final_model(folds, results)
@@ -160,7 +160,7 @@ def _has_loadable_model(folder: RunFolder) -> bool:
     return True
 
 
-def _as_the_model_answers(test: Predictions, about: dict[str, Any]) -> Predictions:
+def as_the_model_predicts(test: Predictions, about: dict[str, Any]) -> Predictions:
     seconds = [clip.speech_seconds for clip in test.clips]
     return replace(test, probabilities=flatten(test.probabilities, seconds, about))
 
