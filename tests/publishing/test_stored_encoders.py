@@ -114,8 +114,13 @@ def test_only_frozen_encoders_from_the_hub_can_be_referred_to(checkpoint, tiny_e
             save_model(tmp_path, model, {}, refer_to_encoders=True)
 
 
-def test_a_reference_is_published_with_its_model(checkpoint, classifier, tmp_path):
-    save_model(tmp_path / "model", model := network(), classifier.about, refer_to_encoders=True)
-    with prepare_release(tmp_path / "model", "someone/moods") as files:
-        loaded = load_files(files[0], files[-1]).recognizer
-    torch.testing.assert_close(loaded.embed(CLIP), model.embed(CLIP))
+def test_a_run_can_save_a_reference_and_publish_it(checkpoint, train, few_clips, tmp_path):
+    options = {"manifest": few_clips, "epochs": 0, "views": 1, "refer_to_encoders": True}
+    with pytest.raises(SettingsError, match="needs frozen encoders"):
+        train(output_folder=tmp_path / "refused", **options)  # its encoder is a local folder
+    assert not (tmp_path / "refused" / "folds").exists()
+    folder = train(encoder=NAME, **options).model
+    assert not any("q_proj" in name for name in load_file(folder / WEIGHTS))
+    with prepare_release(folder, "someone/moods") as files:
+        published = load_files(files[0], files[-1]).recognizer
+    torch.testing.assert_close(published.embed(CLIP), load_model(folder).recognizer.embed(CLIP))
