@@ -127,10 +127,10 @@ class FeatureCache:
 
     def _segments(self, clip: Clip, view: int) -> list[Tensor]:
         samples = join(stream_audio(clip.path, clip.start, clip.end, channel=clip.channel))
-        if view:
-            samples = self.augmentation(samples, clip.digest, view)
         # Someone labelled this clip, so it counts even if no speech is found in it.
-        spoken = list(SpokenPassages([samples])) or passages([samples])
+        spoken = list(SpokenPassages([samples])) or list(passages([samples]))
+        if view:  # After the detector, which is surer on clean audio.
+            spoken = [self.augmentation(part, clip.digest, view) for part in spoken]
         conditioner = self.network.conditioner
         return [segment for part in spoken for segment in conditioner(torch.tensor(part))]
 
