@@ -56,6 +56,7 @@ def test_a_48_khz_stereo_original_scores_like_its_mono_copy(model, real_data):
     np.testing.assert_allclose(original, copy, atol=0.05)
 
 
+@pytest.mark.slow
 def test_int8_hardly_moves_the_log_odds_of_real_speech(real_run, model, real_data, ser, tmp_path):
     path = tmp_path / "int8.onnx"
     assert ser("export", "--model", real_run.model, "--output", path, "--int8")[0] == 0

@@ -10,17 +10,17 @@ from recipes.benchmark.results import read_results
 from recipes.benchmark.workloads import seconds_of, write_recording, write_workloads
 from ser_plugins.audio import SAMPLE_RATE, read_audio
 from ser_plugins.errors import SerError
+from tests.audio.sounds import talk, write
 
 
-def test_both_sides_are_timed_on_the_same_clips(
-    demo, run, tiny_encoder, tmp_path, capsys, monkeypatch
-):
+def test_both_sides_are_timed_on_the_same_clips(run, tiny_encoder, tmp_path, capsys, monkeypatch):
     # Each process takes seconds to start, so the peer goes only one of its ways.
     monkeypatch.setitem(PEER_WAYS, "many", {"batches": ("folder", "batches")})
     work = ["--work", str(tmp_path)]
+    speech = write(tmp_path / "speech/a.wav", talk(1, pause=0.1)[0])
     main(
         [
-            *("--data_folder", str(demo.clips[0].path.parent), "--clips", "8", *work),
+            *("--data_folder", str(speech.parent), "--clips", "8", *work),
             *("--parts", "many", "--models", "peer", "fast", "--ways", "python", "--budget", "600"),
             *("--folder", f"peer={tiny_encoder}", f"fast={run.model}"),
         ]
