@@ -4,21 +4,21 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from ser_plugins.audio.conditioning import Conditioner
+from ser_plugins.errors import SettingsError
 from ser_plugins.levels import Extractor, Features, Sequences
 from ser_plugins.levels.precision import full_precision
 from ser_plugins.plugins import Plugin
-
-GENDERS = ("female", "male")
-UNKNOWN = -1
+from ser_plugins.tasks import Emotion, Task
+from ser_plugins.tasks.base import Targets
+from ser_plugins.tasks.heads import AuxiliaryHead
 
 
 class Recognizer(Plugin, nn.Module, ABC):
@@ -50,11 +50,11 @@ class Recognizer(Plugin, nn.Module, ABC):
 
 @dataclass(frozen=True)
 class Batch:
-    """Labelled segments. Every tensor has one row for each."""
+    """Labelled segments, one in each row."""
 
     features: dict[str, Sequences]
-    emotions: Tensor
-    genders: Tensor  # index into GENDERS, or UNKNOWN
+    emotions: Tensor  # the index of its label, whatever the tasks train on
+    targets: dict[str, Targets]  # by task
     speakers: Tensor
     weights: Tensor  # average 1 over the set, and give each emotion the same total
     clips: Tensor  # which clip the segment was cut from
@@ -66,15 +66,16 @@ class Batch:
 
     def to(self, device: torch.device | str) -> "Batch":
         features = {name: level.to(device) for name, level in self.features.items()}
-        columns = (self.emotions, self.genders, self.speakers, self.weights, self.clips)
-        return Batch(features, *(column.to(device) for column in columns))
+        targets = {name: task.to(device) for name, task in self.targets.items()}
+        columns = (column.to(device) for column in (self.speakers, self.weights, self.clips))
+        return Batch(features, self.emotions.to(device), targets, *columns)
 
 
 @dataclass(frozen=True)
 class Output:
     logits: Tensor  # [batch, labels]
     embedding: Tensor  # [batch, width]
-    gender_logits: Tensor | None = None  # [batch, 2]
+    auxiliary: dict[str, Tensor] = field(default_factory=dict)  # the other tasks' outputs
 
     def rows(self) -> Tensor:
         """The embedding with the class probabilities after it, as `Network.embed` gives it."""
@@ -98,6 +99,23 @@ class Network(Recognizer):
         self.conditioner = conditioner
         self.embedding_width = width + len(labels)
         self.register_buffer("fitted_temperature", None)
+        self.emotion_task = Emotion()
+        self.emotion_task.connect(labels)
+        self.auxiliary_heads: dict[str, AuxiliaryHead] = {}
+
+    def add_task(self, task: Task, width: int) -> None:
+        """Give a task a head on `width` values. An `Emotion` replaces the main task instead."""
+        if isinstance(task, Emotion):
+            self.emotion_task = task
+            task.connect(self.labels)
+        elif not task.name.isidentifier() or task.name in (*dir(self), "emotion", "probe"):
+            raise SettingsError(f"a task cannot be named {task.name!r}: give it an unused word")
+        else:
+            self.auxiliary_heads[task.name] = AuxiliaryHead(task, width)
+            self.add_module(task.name, self.auxiliary_heads[task.name])
+
+    def all_tasks(self) -> list[Task]:
+        return [self.emotion_task, *(head.task for head in self.auxiliary_heads.values())]
 
     @abstractmethod
     def extractors(self) -> Mapping[str, Extractor]:
@@ -118,8 +136,12 @@ class Network(Recognizer):
         self.fitted_temperature = torch.tensor(temperature, device=next(self.parameters()).device)
 
     def loss(self, output: Output, batch: Batch) -> Tensor:
-        losses = cross_entropy(output.logits, batch.emotions, reduction="none")
-        return (losses * batch.weights).mean()
+        """The emotion's class-weighted loss, plus α times each auxiliary task's."""
+        rows, emotions = batch.targets[self.emotion_task.name]
+        loss = self.emotion_task.loss(output.logits[rows], emotions, batch.weights[rows])
+        for name, head in self.auxiliary_heads.items():
+            loss = loss + head.loss(output.auxiliary[name], batch.targets[name])
+        return loss
 
     def embed(self, waveform: Tensor) -> Tensor:
         return torch.cat([self.embed_batch([segment]) for segment in self.conditioner(waveform)])
@@ -132,7 +154,7 @@ class Network(Recognizer):
         probabilities = embeddings[..., -len(self.labels) :]
         if self.fitted_temperature is None:
             return probabilities
-        return (probabilities.log() / self.fitted_temperature).softmax(-1)
+        return self.emotion_task.apply_temperature(probabilities, self.fitted_temperature)
 
     def extract(self, segment: Tensor) -> dict[str, Features]:
         return {name: extractor(segment) for name, extractor in self.extractors().items()}

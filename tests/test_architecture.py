@@ -17,8 +17,8 @@ MODULES = {
 # A part may import only from those before it.
 ORDER = [
     *("errors", "hub_errors", "storage", "plugins", "tables", "options", "audio", "corpora"),
-    *("evaluation", "devices", "levels", "model", "fusion", "experts", "ensemble", "inference"),
-    *("exporting", "training", "studies", "publishing", "serving", "cli"),
+    *("evaluation", "devices", "levels", "tasks", "model", "fusion", "experts", "ensemble"),
+    *("inference", "exporting", "training", "studies", "publishing", "serving", "cli"),
 ]
 
 

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -12,6 +13,7 @@ from ser_plugins.errors import ModelError
 from ser_plugins.plugins import Plugin, build, describe
 
 MANUAL = Path(__file__).parent.parent / "docs/plugins.md"
+AROUSAL = {"angry": 0.8, "sad": -0.6}  # the other clips have no rating
 
 
 class Box(Plugin):
@@ -47,6 +49,8 @@ def test_the_manuals_package_installs_trains_saves_and_loads(
         shutil.copy(clip.path, folder / f"{number}.call.wav")
         if number:
             (folder / f"{number}.call.txt").write_text(f"{clip.label}\n")
+        if clip.label in AROUSAL:
+            (folder / f"{number}.call.arousal").write_text(f"{AROUSAL[clip.label]}\n")
     install, train, predict = map(str.split, re.findall(r"^(?:pip|ser) .*", manual, re.MULTILINE))
 
     offline = ("--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir")
@@ -56,15 +60,25 @@ def test_the_manuals_package_installs_trains_saves_and_loads(
         patch.setattr(plugins, "_registry", dict(plugins._registry))
         patch.syspath_prepend(site)
         status, _, err = ser(*train[1:])
+        ratings = sorted(Path("recordings").rglob("*.arousal"))
+        ratings[-1].write_text("0.1")
+        assert "arousal targets" in ser(*train[1:])[2]
+        ratings[-1].write_text("nan")
+        assert "target for the task arousal is not finite" in ser(*train[1:])[2]
+        for rating in ratings:
+            rating.unlink()
+        assert "no clip of calls has a target for the task arousal" in ser(*train[1:])[2]
     assert status == 0 and "will not load" not in err, err
     metrics = json.loads(Path("run/metrics.json").read_text())
     assert (metrics["data"], metrics["licence"]) == ("calls", "for internal use only")
     assert [item["reason"] for item in metrics["left_out"]] == ["not labelled yet"]
+    assert len({epoch["valid"]["arousal_mae"] for epoch in metrics["folds"][0]["history"]}) == 3
 
     assert "unknown plugin 'my_plugins.LoudnessLevel'" in ser(*predict[1:])[2]
     command = ("-c", "from ser_plugins.cli import main; main()", *predict[1:], "--format", "jsonl")
     tested = list(csv.DictReader(Path("run/predictions.csv").read_text().splitlines()))[-1]
-    lines = python(*command, tested["path"], cwd=tmp_path, PYTHONPATH=site).splitlines()
+    paths = os.pathsep.join(map(str, [site, MANUAL.parent.parent]))
+    lines = python(*command, tested["path"], cwd=tmp_path, PYTHONPATH=paths).splitlines()
     expected = {label: float(tested[f"p_{label}"]) for label in metrics["labels"]}
     assert json.loads(lines[-1])["scores"] == pytest.approx(expected, abs=5e-3)
 

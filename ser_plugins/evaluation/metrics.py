@@ -13,9 +13,9 @@ from ser_plugins.evaluation.predictions import Predictions
 
 
 def score(predictions: Predictions) -> dict[str, float]:
-    """UA, WA, macro F1, calibration error and class-balanced log loss.
+    """UA, WA, macro F1, calibration error, class-balanced log loss, and the other tasks' figures.
 
-    Means over classes take in the classes that the clips really have.
+    Means over classes leave out the classes that no clip has.
     """
     targets, predicted = predictions.targets, predictions.predicted
     likelihoods = predictions.probabilities[np.arange(len(targets)), targets].clip(min=1e-7)
@@ -26,9 +26,8 @@ def score(predictions: Predictions) -> dict[str, float]:
         "ece": expected_calibration_error(predictions.confidences, predictions.correct),
         "log_loss": np.average(-np.log(likelihoods), weights=balanced_weights(targets)),
     }
-    pairs = zip(predictions.clips, predictions.genders or [], strict=False)
-    if genders := [(clip.gender, gender) for clip, gender in pairs if clip.gender]:
-        scores["gender_ua"] = unweighted_accuracy(*zip(*genders, strict=True))
+    for name, task in predictions.auxiliary.items():
+        scores |= {f"{name}_{figure}": value for figure, value in task.score().items()}
     return {name: float(value) for name, value in scores.items()}
 
 

@@ -1,16 +1,49 @@
 """A model's answers on labelled clips."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from ser_plugins.corpora import Clip
 from ser_plugins.errors import DataError
+from ser_plugins.plugins import build, describe
 
 Grouping = Literal["speaker", "gender", "corpus"]
+
+
+class ScoredTask(Protocol):
+    """What scoring needs of a `tasks.Task`, which imports torch."""
+
+    def target(self, clip: Clip) -> Any: ...
+
+    def score(self, predictions: np.ndarray, targets: np.ndarray) -> dict[str, float]: ...
+
+
+class TaskPredictions(NamedTuple):
+    """An auxiliary task's predictions and targets, for the clips that have a target."""
+
+    task: ScoredTask
+    predictions: list[list[float]]
+    targets: list[Any]
+
+    @classmethod
+    def of(cls, task: ScoredTask, clips: Sequence[Clip], predictions: list[list[float]]) -> Self:
+        pairs = zip(predictions, map(task.target, clips), strict=True)
+        known = [(row, np.array(target).tolist()) for row, target in pairs if target is not None]
+        return cls(task, [row for row, _ in known], [target for _, target in known])
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        predictions = [row for part in parts for row in part.predictions]
+        return cls(parts[0].task, predictions, [each for part in parts for each in part.targets])
+
+    def score(self) -> dict[str, float]:
+        if not self.targets:
+            return {}
+        return self.task.score(np.array(self.predictions), np.array(self.targets))
 
 
 @dataclass(frozen=True)
@@ -18,7 +51,7 @@ class Predictions:
     labels: list[str]
     clips: list[Clip]
     probabilities: np.ndarray  # [clips, labels]
-    genders: list[str] | None = None  # as predicted, by a model with a gender head
+    auxiliary: dict[str, TaskPredictions] = field(default_factory=dict)  # by task
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -51,9 +84,11 @@ class Predictions:
             parts[0].labels,
             [clip for part in parts for clip in part.clips],
             np.concatenate([part.probabilities for part in parts]),
-            [gender for part in parts for gender in part.genders or []]
-            if all(part.genders for part in parts)
-            else None,
+            {
+                name: TaskPredictions.join([part.auxiliary[name] for part in parts])
+                for name in parts[0].auxiliary
+                if all(name in part.auxiliary for part in parts)
+            },
         )
 
     def to_data(self) -> dict[str, Any]:
@@ -61,11 +96,12 @@ class Predictions:
             "labels": self.labels,
             "digests": [clip.digest for clip in self.clips],
             "probabilities": self.probabilities.tolist(),
-            "genders": self.genders,
+            "auxiliary": {name: describe(task._asdict()) for name, task in self.auxiliary.items()},
         }
 
     @classmethod
     def from_data(cls, data: dict[str, Any], clips: Sequence[Clip]) -> Self:
         if data["digests"] != [clip.digest for clip in clips]:
             raise DataError("the stored predictions were made on other clips")
-        return cls(data["labels"], list(clips), np.array(data["probabilities"]), data["genders"])
+        auxiliary = {name: TaskPredictions(**build(t)) for name, t in data["auxiliary"].items()}
+        return cls(data["labels"], list(clips), np.array(data["probabilities"]), auxiliary)

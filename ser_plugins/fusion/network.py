@@ -8,15 +8,15 @@ from torch import Tensor, nn
 from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import SettingsError
 from ser_plugins.fusion.base import Fuser
-from ser_plugins.fusion.gender import GenderHead
 from ser_plugins.fusion.probe import RidgeProbe
 from ser_plugins.fusion.ridge import Rows
 from ser_plugins.levels import Extractor, Level, Sequences
 from ser_plugins.model import Batch, Network, Output
+from ser_plugins.tasks import Gender, Task
 
 
 class FusionNetwork(Network):
-    """Any levels, joined by any fuser, under linear emotion and gender heads.
+    """Any levels, joined by any fuser, under a head for each task.
 
     Args:
         probe: A direct path from the levels' statistics. With one, training starts at the
@@ -25,6 +25,7 @@ class FusionNetwork(Network):
         alpha_mode: `fixed` or `uncertainty`.
         fusion_share: The fusion learns the task on its own, and then has this share of the
             logits, beside the probe. With None, it learns a correction that is added to them.
+        tasks: Further tasks, whose heads read the fused embedding.
     """
 
     share: Tensor | None  # `fusion_share`, once the fusion has begun to learn
@@ -39,21 +40,27 @@ class FusionNetwork(Network):
         alpha: float | None = 0.1,
         alpha_mode: str = "fixed",
         fusion_share: float | None = None,
+        tasks: Sequence[Task] = (),
     ) -> None:
         if not isinstance(conditioner, Conditioner) or not levels or fuser is None:
             raise SettingsError("a fusion network needs a conditioner, levels and a fuser")
         if fusion_share is not None and not 0 <= fusion_share <= 1:
             raise SettingsError(f"fusion_share must be from 0 to 1, not {fusion_share}")
+        if not isinstance(tasks, list | tuple) or not all(isinstance(t, Task) for t in tasks):
+            raise SettingsError(
+                "tasks takes a list, with !new: and a subclass of Task in each item"
+            )
         width = fuser.connect({name: level.width for name, level in levels.items()})
         super().__init__(labels, conditioner, width + (len(labels) if probe else 0))
         self.levels = dict(levels)
         self.level = nn.ModuleDict(levels)  # registers them
         self.fuser = fuser
-        self.emotion = nn.Linear(width, len(labels))
-        self.gender = None if alpha is None else GenderHead(width, alpha, alpha_mode)
-        self.probe = probe
         self.fusion_share = fusion_share
         self.register_buffer("share", None if fusion_share is None else torch.tensor(0.0))
+        self.emotion = nn.Linear(width, len(labels))
+        for task in tasks if alpha is None else [Gender(alpha, alpha_mode), *tasks]:
+            self.add_task(task, width)
+        self.probe = probe
         if probe is not None:
             features = sum(level.statistics_width for level in levels.values())
             if not features:
@@ -70,12 +77,12 @@ class FusionNetwork(Network):
         levels = {name: level(features[name]) for name, level in self.levels.items()}
         embedding = self.fuser(levels)
         logits = self.emotion(embedding)
-        gender_logits = self.gender(embedding) if self.gender else None
+        auxiliary = {name: head(embedding) for name, head in self.auxiliary_heads.items()}
         if self.probe is not None:
             statistics = torch.cat([level.statistics for level in levels.values()], dim=-1)
             logits = self._with_probe(logits, statistics, speakers)
             embedding = torch.cat([self.probe.enrolment_logits(statistics), embedding], dim=-1)
-        return Output(logits, embedding, gender_logits)
+        return Output(logits, embedding, auxiliary)
 
     @property
     def can_enrol(self) -> bool:
@@ -87,12 +94,6 @@ class FusionNetwork(Network):
         centred = embeddings[..., logits] - enrolment[:, logits].mean(0)
         plain = self.decide(embeddings).clamp(min=1e-30).log()
         return (plain + self.probe.trust(self.decide(enrolment)) * (centred - plain)).softmax(-1)
-
-    def loss(self, output: Output, batch: Batch) -> Tensor:
-        loss = super().loss(output, batch)
-        if self.gender is not None and output.gender_logits is not None:
-            loss = loss + self.gender.loss(output.gender_logits, batch.genders)
-        return loss
 
     def prepare(self, batches: Iterable[Batch], size: int) -> None:
         if self.probe is not None:

@@ -18,7 +18,7 @@ class EmotionBrain(BaseBrain):
         return self.modules.model(batch.features, speakers)
 
     def compute_objectives(self, predictions: Output, batch: Batch, stage: Stage) -> Tensor:
-        """Class-weighted cross-entropy, plus the model's own terms, such as the gender loss."""
+        """Class-weighted cross-entropy, plus the losses of the model's auxiliary tasks."""
         return self.modules.model.loss(predictions, batch)
 
     def on_stage_start(self, stage: Stage, epoch: int | None = None) -> None:

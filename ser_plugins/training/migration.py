@@ -1,8 +1,11 @@
 """Bringing what earlier versions stored in a run folder up to date, as it is read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ser_plugins.corpora import Clip
+from ser_plugins.evaluation.predictions import TaskPredictions
+from ser_plugins.plugins import describe
 from ser_plugins.training.settings import NOT_IDENTITY, RunSettings
 
 LATER_SETTINGS = {"one_view_per_epoch", "weight_averaging", "calibrate", "refer_to_encoders"}
@@ -17,6 +20,18 @@ def member_identity(identity: Mapping[str, Any]) -> dict[str, Any]:
     """An identity as format 1 had it, where it can be: ensembles store a hash of their members'."""
     kept = {name: value for name, value in identity.items() if value or name not in LATER_SETTINGS}
     return {"precision": "fp32"} | kept
+
+
+def upgrade_predictions(stored: dict[str, Any], clips: Sequence[Clip]) -> dict[str, Any]:
+    """A fold's file used to name each clip's predicted gender."""
+    from ser_plugins.tasks import Gender  # imports torch, and registers the built-in tasks
+
+    if "auxiliary" in stored or stored["genders"] is None:
+        return {"auxiliary": {}} | stored
+    task = Gender()
+    one_hot = [[float(name == gender) for name in task.classes] for gender in stored["genders"]]
+    genders = TaskPredictions.of(task, clips, one_hot)
+    return stored | {"auxiliary": {task.name: describe(genders._asdict())}}
 
 
 def upgrade_checkpoint(checkpoint: dict[str, Any]) -> dict[str, Any]:

@@ -15,11 +15,12 @@ from torch.utils.data import DataLoader, Sampler
 
 from ser_plugins.corpora import Clip
 from ser_plugins.levels import stack_levels
-from ser_plugins.model import GENDERS, UNKNOWN, Batch
+from ser_plugins.model import Batch
+from ser_plugins.tasks.base import Targets
 from ser_plugins.training import ranks
 from ser_plugins.training.cache import FeatureCache
 
-COLUMNS = ("emotions", "genders", "speakers", "weights", "clips")
+COLUMNS = ("emotions", "speakers", "weights", "clips")
 SORTED_BATCHES = 8  # batches drawn together and sorted by length, to pad less
 GPU_WORKERS = min(4, os.cpu_count() or 1)  # processes that read ahead; a CPU has no cores to spare
 
@@ -32,6 +33,8 @@ class SegmentDataset(DynamicItemDataset):
     ) -> None:
         self.clips = clips
         speakers = _speaker_numbers(clips)
+        tasks = cache.network.all_tasks()
+        targets = [{task.name: task.target(clip) for task in tasks} for clip in clips]
         self.rows: list[dict[str, Any]] = [
             {
                 "clip": clip,
@@ -39,7 +42,7 @@ class SegmentDataset(DynamicItemDataset):
                 "segment": segment,
                 "duration": clip.duration / cache.segment_count(clip, view),
                 "emotions": cache.network.labels.index(clip.label),
-                "genders": GENDERS.index(clip.gender) if clip.gender else UNKNOWN,
+                "targets": targets[index],
                 "speakers": speakers[index],
                 "weights": 1.0,
                 "clips": index,
@@ -53,7 +56,7 @@ class SegmentDataset(DynamicItemDataset):
                 row["weights"] = weight
         super().__init__(dict(enumerate(self.rows)))
         self.add_dynamic_item(cache.read, takes=["clip", "view", "segment"], provides="features")
-        self.set_output_keys(["features", *COLUMNS])
+        self.set_output_keys(["features", "targets", *COLUMNS])
 
 
 def make_loader(
@@ -132,4 +135,6 @@ def _speaker_numbers(clips: Sequence[Clip]) -> list[int]:
 
 def _collate(rows: list[dict[str, Any]]) -> Batch:
     columns = {name: torch.tensor([row[name] for row in rows]) for name in COLUMNS}
-    return Batch(stack_levels([row["features"] for row in rows]), **columns)
+    tasks = rows[0]["targets"]
+    targets = {task: Targets.of([row["targets"][task] for row in rows]) for task in tasks}
+    return Batch(stack_levels([row["features"] for row in rows]), targets=targets, **columns)

@@ -28,7 +28,7 @@ from ser_plugins.storage import (
     write_json,
     write_text,
 )
-from ser_plugins.training.migration import upgrade_identity
+from ser_plugins.training.migration import upgrade_identity, upgrade_predictions
 from ser_plugins.training.replacing import (
     CHECKPOINT,
     REPLACEMENT,
@@ -38,7 +38,7 @@ from ser_plugins.training.replacing import (
 )
 from ser_plugins.training.settings import RunSettings
 
-FORMAT = 2
+FORMAT = 3
 RESULTS = (METRICS, PREDICTIONS, REPORT, TRAINING_CLIPS, "model")
 OUTPUTS = (*RESULTS, "hyperparams.yaml", "log.txt", "folds", "checkpoints")
 
@@ -183,7 +183,7 @@ class RunFolder:
 
 
 def _table(data: dict[str, Any], clips: list[Clip]) -> Predictions:
-    table = Predictions.from_data(data, clips)
+    table = Predictions.from_data(upgrade_predictions(data, clips), clips)
     if table.probabilities.shape != (len(table.targets), len(table.labels)):
         raise ValueError("its probabilities do not match its clips")
     if not np.allclose(table.probabilities.sum(1), 1, atol=0.01):

@@ -9,7 +9,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from pydantic import ValidationError
 from speechbrain.utils.epoch_loop import EpochCounter
@@ -17,17 +16,17 @@ from speechbrain.utils.epoch_loop import EpochCounter
 from ser_plugins.audio.degradations import AUGMENTATION_VERSION
 from ser_plugins.corpora import Clip, Dataset, Fold
 from ser_plugins.devices import fastest_precision
-from ser_plugins.errors import SettingsError
-from ser_plugins.evaluation.calibration import fit_scale
+from ser_plugins.errors import DataError, SettingsError
 from ser_plugins.evaluation.enrolment import score_enrolment
-from ser_plugins.evaluation.metrics import balanced_weights
-from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.experts.base import Expert
 from ser_plugins.inference.provenance import check_referable
 from ser_plugins.levels import Encoder
 from ser_plugins.levels.weights import weights_digest
 from ser_plugins.model import Network
 from ser_plugins.plugins import warn_if_not_installed
+from ser_plugins.storage import fingerprint
+from ser_plugins.tasks import Emotion, Gender
+from ser_plugins.tasks.base import Targets
 from ser_plugins.training import ranks
 from ser_plugins.training.annealing import Annealing
 from ser_plugins.training.augmentation import Augmentation
@@ -60,13 +59,14 @@ class NetworkTrainer:
         optimizer = hparams.call("opt_class", params=self.network.parameters())
         Annealing(hparams.build_optional("lr_annealing"), optimizer)  # refuses bad settings now
         self.opt_class = hparams.build("opt_class")
+        self.target_digests = _digest_targets(self.network, dataset)
         self.tested: Network | None = None
         if self.settings.epochs == 0 and not self.network.starts_fitted:
             raise SettingsError("--epochs 0 would leave this model untrained: it has no probe")
 
     def identity(self) -> dict[str, Any]:
         """What the hparams cannot show: a checkpoint may change while its name stays."""
-        identity: dict[str, Any] = {}
+        identity: dict[str, Any] = dict(self.target_digests)
         if not isinstance(self.network, Expert):  # which has no pretrained weights
             identity["starting weights"] = weights_digest(self.network)
         trains = self.settings.overwrite or not self.folder.metrics.exists()
@@ -114,7 +114,9 @@ class NetworkTrainer:
         epochs, history = brain.progress.best_epoch, brain.progress.history
         valid, temperature = brain.validate(), None
         if self.settings.calibrate:
-            temperature = _fit_temperature(valid, self.settings.balance_classes)
+            temperature = brain.network.emotion_task.fit_temperature(
+                valid, self.settings.balance_classes
+            )
             logger.info("  temperature %.2f", temperature)
             brain.network.calibrate(temperature)
             valid = brain.validate()
@@ -124,8 +126,8 @@ class NetworkTrainer:
         self.tested = brain.network
         brain.evaluate(self.make_dataset(fold.test))
         test, enrolment = brain.predictions, brain.posteriors.enrolment(brain.predictions)
-        if epochs == 0:  # the probe alone: a gender head has learned nothing
-            valid, test = replace(valid, genders=None), replace(test, genders=None)
+        if epochs == 0:  # the probe alone: the auxiliary heads have learned nothing
+            valid, test = replace(valid, auxiliary={}), replace(test, auxiliary={})
         return FoldResult(epochs, history, valid, test, enrolment, temperature)
 
     def final_model(self, folds: Sequence[Fold], results: Sequence[FoldResult]) -> Network:
@@ -193,6 +195,21 @@ def check_entries(hparams: Hparams) -> type[EmotionBrain]:
     return brain
 
 
+def _digest_targets(network: Network, dataset: Dataset) -> dict[str, str]:
+    """A hash of each plugin task's targets. The data's own hash covers labels and genders."""
+    digests = {}
+    for task in network.all_tasks():
+        if type(task) not in (Emotion, Gender):
+            targets = Targets.of([task.target(clip) for clip in dataset.clips])
+            if not len(targets.rows):
+                raise DataError(f"no clip of {dataset.name} has a target for the task {task.name}")
+            if not (finite := targets.values.isfinite()).all():
+                clip = dataset.clips[targets.rows[(~finite).nonzero()[0, 0]]]
+                raise DataError(f"{clip.path}: its target for the task {task.name} is not finite")
+            digests[f"{task.name} targets"] = fingerprint([part.tolist() for part in targets])
+    return digests
+
+
 def _loader_options(hparams: Hparams) -> LoaderOptions:
     try:
         options = LoaderOptions.model_validate(hparams.values.get("dataloader_options") or {})
@@ -212,9 +229,3 @@ def _log_stats(train_loggers: list[Any], fold: int, meta: dict[str, Any], **stat
         train_logger.log_stats({"fold": fold} | meta, **stats)
         if hasattr(train_logger, "writer"):  # SpeechBrain never flushes TensorBoard's
             train_logger.writer.flush()
-
-
-def _fit_temperature(valid: Predictions, balance: bool) -> float:
-    weights = balanced_weights(valid.targets) if balance else np.ones(len(valid.clips))
-    log_probabilities = np.log(valid.probabilities.clip(min=np.finfo(np.float32).tiny))
-    return 1 / fit_scale(log_probabilities, valid.targets, weights)

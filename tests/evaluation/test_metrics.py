@@ -7,13 +7,14 @@ from scipy.special import softmax
 from ser_plugins.corpora import Clip
 from ser_plugins.evaluation.calibration import fit_scale
 from ser_plugins.evaluation.metrics import score
-from ser_plugins.evaluation.predictions import Predictions
+from ser_plugins.evaluation.predictions import Predictions, TaskPredictions
+from ser_plugins.tasks import Gender
 
 
 def test_scores_of_a_case_worked_out_on_paper():
     clips = [Clip(Path(), label, gender="male") for label in "aaa"] + [Clip(Path(), "b")]
     probabilities = np.array([[0.95, 0.05, 0], [0.95, 0.05, 0], [0.25, 0.75, 0], [0.25, 0.75, 0]])
-    genders = ["male", "male", "female", "female"]
+    genders = {"gender": TaskPredictions.of(Gender(), clips, [[0, 1], [0, 1], [1, 0], [1, 0]])}
     assert score(Predictions(["a", "b", "unseen"], clips, probabilities, genders)) == pytest.approx(
         {
             "ua": (2 / 3 + 1) / 2,

@@ -34,7 +34,7 @@ def build(hparams):
 def noise_batch(network, *seconds):
     segments = [network.extract(0.05 * torch.randn(int(16000 * length))) for length in seconds]
     rows = torch.arange(len(seconds))
-    return segments, Batch(stack_levels(segments), rows, rows, rows, torch.ones(len(rows)), rows)
+    return segments, Batch(stack_levels(segments), rows, {}, rows, torch.ones(len(rows)), rows)
 
 
 def backward(network, batch):

@@ -2,16 +2,14 @@ import math
 
 import pytest
 import torch
-from torch.nn.functional import cross_entropy, linear, pad
+from torch.nn.functional import linear, pad
 
 from ser_plugins.errors import SettingsError
 from ser_plugins.fusion import CoAttention, Concatenation, CrossLevelAttention
 from ser_plugins.fusion.base import TemporalConvolution
 from ser_plugins.fusion.cross_level import CrossFusion
-from ser_plugins.fusion.gender import GenderHead
 from ser_plugins.fusion.pooling import make_pooling
 from ser_plugins.levels import Features, Sequences, stack_levels
-from ser_plugins.model import UNKNOWN
 
 WIDTHS = {"a": 3, "b": 5, "c": 4}
 
@@ -106,28 +104,6 @@ def test_impossible_fusers_are_explained():
     fuser.connect(WIDTHS)
     with pytest.raises(SettingsError, match="expects 4 frames of c"):
         fuser(stack_levels([segment([2, 3, 5])]))
-
-
-def test_fixed_alpha_weights_the_known_genders_only():
-    logits, genders = torch.randn(3, 2), torch.tensor([0, 1, UNKNOWN])
-    loss = GenderHead(4, 0.1, "fixed").loss(logits, genders)
-    torch.testing.assert_close(loss, 0.1 * cross_entropy(logits[:2], genders[:2]))
-
-
-@pytest.mark.parametrize("mode", ["fixed", "uncertainty"])
-def test_no_known_gender_gives_no_loss(mode):
-    assert GenderHead(4, 0.1, mode).loss(torch.randn(2, 2), torch.full([2], UNKNOWN)) == 0
-
-
-def test_learned_alpha_settles_at_the_tasks_precision_rather_than_zero():
-    head = GenderHead(4, 0.1, "uncertainty")
-    assert head.log_alpha.exp().item() == pytest.approx(0.1)
-    optimizer = torch.optim.SGD([head.log_alpha], lr=1.0)
-    for _ in range(50):
-        optimizer.zero_grad()
-        head.loss(torch.zeros(1, 2), torch.tensor([0])).backward()
-        optimizer.step()
-    assert head.log_alpha.exp().item() == pytest.approx(1 / (2 * math.log(2)), rel=1e-3)
 
 
 @pytest.mark.parametrize("kernel", [1, 3, 5])

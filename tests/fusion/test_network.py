@@ -1,7 +1,5 @@
 """How the fusion and the probe share an answer."""
 
-import math
-
 import pytest
 import torch
 
@@ -9,7 +7,6 @@ from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import SettingsError
 from ser_plugins.fusion import Concatenation, FusionNetwork, RidgeProbe
 from ser_plugins.levels import EncoderLevel, Wav2Vec2
-from ser_plugins.model import Batch, Output
 
 
 @pytest.fixture
@@ -88,13 +85,6 @@ def test_enrolment_takes_away_what_all_of_a_speakers_clips_share(make):
     shifted[:, 0] += 5
     expected = model.decide_enrolled(embeddings, embeddings)
     torch.testing.assert_close(model.decide_enrolled(shifted, shifted), expected)
-
-
-def test_the_gender_loss_is_added_to_the_emotions(make):
-    model, first = make(0.25), torch.tensor([0])
-    output = Output(torch.zeros(1, 3), torch.zeros(1, 1), torch.zeros(1, 2))
-    loss = model.loss(output, Batch({}, first, first, first, torch.ones(1), first))
-    assert loss.item() == pytest.approx(math.log(3) + model.gender.alpha * math.log(2))
 
 
 def test_a_training_clip_loses_whole_channels(make):

@@ -15,6 +15,7 @@ from ser_plugins.fusion import FusionNetwork
 from ser_plugins.levels import stack_levels
 from ser_plugins.levels.alexnet import as_image
 from ser_plugins.model import Batch
+from ser_plugins.tasks.base import Targets
 
 LABELS = ["angry", "happy", "neutral", "sad"]
 
@@ -46,7 +47,8 @@ def test_every_weight_of_every_level_receives_gradient(hparams, name):
     network = hparams(name, alexnet_weights=None).call("model", labels=LABELS)
     features = stack_levels([network.extract(segment) for segment in torch.randn(2, 48_000)])
     pair = torch.arange(2)
-    batch = Batch(features, pair, pair, pair, torch.ones(2), pair)
+    targets = {task.name: Targets(pair, pair) for task in network.all_tasks()}
+    batch = Batch(features, pair, targets, pair, torch.ones(2), pair)
     network.loss(network(features), batch).backward()
     untouched = [
         name

@@ -13,6 +13,7 @@ from ser_plugins.plugins import describe
 from ser_plugins.studies.design import read_study
 from ser_plugins.studies.runs import Planner
 from ser_plugins.studies.variants import Template
+from ser_plugins.tasks.base import Targets
 
 RECIPES = Path(__file__).parents[2] / "recipes"
 TINY = {"alexnet_weights": "none", "image_size": ["8", "8"], "mel_bands": "24", "components": "4"}
@@ -53,7 +54,9 @@ def take_a_step(hparams):
     with torch.no_grad():
         features = stack_levels([network.extract(segment)])
     zero = torch.zeros(1, dtype=torch.long)
-    loss = network.loss(network(features), Batch(features, zero, zero, zero, torch.ones(1), zero))
+    targets = {task.name: Targets(zero, zero) for task in network.all_tasks()}
+    batch = Batch(features, zero, targets, zero, torch.ones(1), zero)
+    loss = network.loss(network(features), batch)
     loss.backward()
     optimizer.step()
     moved = zip(before, network.parameters(), strict=True)

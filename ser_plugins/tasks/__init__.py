@@ -1,0 +1,6 @@
+"""What a network predicts: each task's targets, head, loss and figures."""
+
+from ser_plugins.tasks.base import Task
+from ser_plugins.tasks.classification import Classification, Emotion, Gender
+
+__all__ = ["Classification", "Emotion", "Gender", "Task"]
