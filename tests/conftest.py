@@ -103,6 +103,26 @@ def classifier(run):
 
 
 @pytest.fixture
+def batch_as_a_gpu(monkeypatch):
+    """`batch_as_a_gpu(seconds)`: batch on the CPU from now on, and list the batches' sizes."""
+    from ser_plugins.inference import batching
+    from ser_plugins.model import Network
+
+    def start(seconds):
+        sizes, extract_batch = [], Network.extract_batch
+
+        def counted(network, segments, *names):
+            sizes.append(len(segments))
+            return extract_batch(network, segments, *names)
+
+        monkeypatch.setattr(batching, "batch_seconds", lambda device: seconds)
+        monkeypatch.setattr(Network, "extract_batch", counted)
+        return sizes
+
+    return start
+
+
+@pytest.fixture
 def ser(capsys):
     """`ser(*arguments)`: run the command line in this process, and return (status, out, err)."""
     from ser_plugins.cli import main

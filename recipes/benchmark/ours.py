@@ -19,8 +19,8 @@ Labels = Generator[str | None, None, None]
 
 
 def in_python(call: str, source: str, first: str, files: list[str]) -> Labels:
+    from ser_plugins.inference import Prediction
     from ser_plugins.inference.loading import open_model
-    from ser_plugins.inference.result import Prediction
 
     model = open_model(source)
     if call == "warm_batches":

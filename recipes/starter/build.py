@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from ser_plugins.cli.scoring import EvaluationSettings, evaluate
 from ser_plugins.inference.location import DESCRIPTION, STARTER, STARTER_FOLDER
 from ser_plugins.inference.model_folder import load_model, save_model
-from ser_plugins.inference.scoring import EvaluationSettings, evaluate
 from ser_plugins.publishing import model_card
 from ser_plugins.storage import read_json
 from ser_plugins.training import experiment

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from ser_plugins.inference.labeller import Labeller
+    from ser_plugins.inference.predictor import Predictor
 
 ModelOption = Annotated[
     str | None,
@@ -14,7 +14,7 @@ ModelOption = Annotated[
 ]
 
 
-def load(source: str | None) -> "Labeller":
+def load(source: str | None) -> "Predictor":
     from ser_plugins.inference.loading import open_model
 
     model = open_model(source)

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from ser_plugins.audio import stream_audio
 from ser_plugins.audio.envelope import envelope
 from ser_plugins.inference.annotations import channels_of
-from ser_plugins.inference.colours import label_colours
 from ser_plugins.inference.timeline import Stretch
+from ser_plugins.serving.colours import label_colours
 
 _INK, _FAINT = "#3b4252", "#d5d9e0"
 _WAVE = 1.3  # Half the waveform's height, in lanes.

@@ -66,12 +66,12 @@ def predict(
     if one_file := plot is not None or format not in PRINTERS:
         _check_one_file(files, plot)
 
-    labeller = load(model)
-    if members and not labeller.members:
+    predictor = load(model)
+    if members and not predictor.members:
         raise SerError(f"--members: {model or 'the starter model'} is not an ensemble")
-    voice = labeller.enroll(enrolment) if enrolment else None
+    voice = predictor.enroll(enrolment) if enrolment else None
     timeline_of = partial(
-        labeller.timeline,
+        predictor.timeline,
         per_channel=per_channel,
         smoothing=SMOOTHING if smoothing is None else smoothing,
         voice=voice,
@@ -83,7 +83,7 @@ def predict(
     if one_file:
         stretches = list(_noting_silence(files[0], timeline_of(files[0])))
         if plot:
-            _save_plot(plot, files[0], stretches, labeller.labels)
+            _save_plot(plot, files[0], stretches, predictor.labels)
         if format not in PRINTERS:
             if stretches and (warning := stretches[-1].warning):
                 print(f"Warning: {files[0]}: {warning}", file=sys.stderr)
@@ -93,11 +93,11 @@ def predict(
     elif timeline or per_channel or smoothing is not None:
         results = _timelines(files, timeline_of)
     else:
-        predictions = labeller.predict_many(files, voice=voice, threshold=threshold)
+        predictions = predictor.predict_many(files, voice=voice, threshold=threshold)
         results, places = zip(files, predictions, strict=True), []
 
-    rows = Listing(results, labeller.members if members else (), places)
-    PRINTERS[format](rows, labeller.labels, sys.stdout)
+    rows = Listing(results, predictor.members if members else (), places)
+    PRINTERS[format](rows, predictor.labels, sys.stdout)
     if rows.failures:
         raise SerError(f"{rows.failures} of {len(files)} files could not be read")
 

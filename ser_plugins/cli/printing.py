@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from ser_plugins.errors import AudioError
+from ser_plugins.inference import Prediction
 from ser_plugins.inference.annotations import clock
-from ser_plugins.inference.result import Prediction
 from ser_plugins.tables import write_csv
 
 Row = dict[str, Any]

@@ -62,7 +62,7 @@ def _pairs(
         classes = len(recognizer.labels)
         voice[:, -classes:] = np.eye(classes)[np.arange(6) % classes] * 0.9 + 0.1 / classes
         enrolled = recognizer.decide_enrolled(torch.tensor(voice[0]), torch.tensor(voice))
-        yield exported._decide(voice[:1], voice)[0], enrolled.numpy()
+        yield exported._probabilities({"embeddings": voice[:1]}, voice)[0], enrolled.numpy()
 
 
 def _relative_error(found: np.ndarray, wanted: np.ndarray) -> float:

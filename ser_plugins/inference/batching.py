@@ -1,33 +1,25 @@
-"""Embedding on a GPU: the CPU's cores read and condition, and segments run in sorted batches."""
+"""Running segments of audio through a model, for labelling and for the feature cache.
+
+On a CPU each core takes a recording, and runs its segments one at a time. On a GPU the cores only
+read and cut, and the segments of many recordings run in batches of similar length.
+"""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from threading import Lock
-from typing import Any, cast
+from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.data import DataLoader
 
 from ser_plugins.audio import SAMPLE_RATE
-from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.devices import without_tf32
-from ser_plugins.errors import AudioError
-from ser_plugins.inference.recordings import (
-    Audio,
-    Embedded,
-    LongRecording,
-    SpeechResult,
-    embed_recording,
-    if_short,
-)
 from ser_plugins.inference.workers import on_cores
-from ser_plugins.model import Network
 
 SECONDS_PER_GIGABYTE = 15  # of a batch; wav2vec2's first layers then take a third of the memory
 LONGEST_BATCH = 600  # seconds; more gains nothing
@@ -39,113 +31,143 @@ FILES_PER_JOB = 8
 # Not cuDNN's, which compiles a kernel for each new length, and so takes five times as long.
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
-# A recording's segments, or why it has none.
-Reading = SpeechResult[list[Tensor]] | LongRecording | AudioError
-Packed = tuple[Tensor, list]
+Item, Info, Result = TypeVar("Item"), TypeVar("Info"), TypeVar("Result")
+# A recording's segments, by what is to run on them, such as each member of an ensemble.
+Segments = Mapping[Any, Sequence[Tensor]]
+Packed = tuple[Tensor, list[tuple[Any, dict[Hashable, list[int]]]]]
 
-_switching = Lock()  # the choices of attention and of TF32 hold for every thread
+_settings_lock = Lock()  # the choices of attention and of TF32 hold for every thread
 
 
-@dataclass(frozen=True)
-class Batcher:
-    """Runs a network on batches of at most `batch_samples`, their padding included."""
+class Runner:
+    """Calls `forward(key, batch)`, which gives a result for each segment of the batch."""
 
-    network: Network
-    device: torch.device
-    precision: torch.dtype
-    batch_samples: int
+    def __init__(
+        self,
+        forward: Callable[[Any, list[Tensor]], Sequence[Any]],
+        device: torch.device | str,
+        precision: torch.dtype = torch.float32,
+    ) -> None:
+        self.forward, self.device, self.precision = forward, torch.device(device), precision
+        self.batch_seconds = batch_seconds(self.device)
 
-    def embed(self, passage: np.ndarray) -> np.ndarray:
-        """[samples] to [segments, width]."""
-        segments = self.network.conditioner(torch.tensor(passage))
-        return np.stack(self._rows([segment.to(self.device) for segment in segments]))
+    def map(
+        self,
+        items: Iterable[Item],
+        cut: Callable[[Item], tuple[Info, Segments]],
+        join: Callable[[Info, dict[Any, list[Any]]], Result],
+        thread_safe: bool = True,
+    ) -> Iterator[Result]:
+        """A result for each item, in order. It reads a bounded number of items ahead.
 
-    def embed_many(self, audios: Iterable[Audio], sample_rate: int | None) -> Iterator[Embedded]:
-        readings = read_many(self.network.conditioner, audios, sample_rate, self.device)
-        while group := self._gather(readings):
-            rows = iter(self._rows([part for reading in group for part in segments_of(reading)]))
-            for reading in group:
-                if isinstance(reading, LongRecording):
-                    yield embed_recording(self.embed, reading.audio, sample_rate)
-                elif isinstance(reading, SpeechResult):
-                    own = list(islice(rows, len(segments_of(reading))))
-                    embedding = np.mean(own, axis=0) if own else None
-                    yield SpeechResult(embedding, reading.seconds, reading.warning)
-                else:
-                    yield reading
+        Args:
+            cut: Reads an item, and gives whatever `join` needs to know of it, and its segments.
+            join: Makes the item's result from that and from its segments' results.
+            thread_safe: Whether several threads may call `cut` at once.
+        """
+        workers: Any = on_cores if thread_safe else map
 
-    def _gather(self, readings: Iterator[Reading]) -> list[Reading]:
-        group, samples = [], 0
-        for reading in islice(readings, MOST_WAITING):
-            group.append(reading)
-            samples += sum(map(len, segments_of(reading)))
-            if samples >= SORTED_BATCHES * self.batch_samples:
+        def run_alone(item: Item) -> Result:
+            info, segments = cut(item)
+            return join(info, self.run([segments])[0])
+
+        if not self.batch_seconds:
+            yield from workers(run_alone, items)
+            return
+        pack = partial(_pack, cut)
+        if thread_safe and (files := _many_files(items)):
+            packs = _in_processes(pack, files)
+        else:
+            packs = workers(pack, ([item] for item in items))
+        recordings = _unpack(packs, self.device)
+        while group := self._gather(recordings):
+            infos, segments = zip(*group, strict=True)
+            yield from map(join, infos, self.run(segments))
+
+    @torch.no_grad()
+    def run(self, recordings: Sequence[Segments]) -> list[dict[Any, list[Any]]]:
+        """The recordings, with each segment's result in its place."""
+        results = [{key: list(parts) for key, parts in each.items()} for each in recordings]
+        with self._batch_settings() if self.batch_seconds else nullcontext():
+            for key in dict.fromkeys(key for each in results for key in each):
+                places = [(each[key], n) for each in results for n in range(len(each.get(key, ())))]
+                segments = [parts[n].to(self.device) for parts, n in places]
+                seconds = [len(segment) / SAMPLE_RATE for segment in segments]
+                for batch in length_batches(seconds, self.batch_seconds):
+                    outputs = self.forward(key, [segments[index] for index in batch])
+                    for index, output in zip(batch, outputs, strict=True):
+                        parts, n = places[index]
+                        parts[n] = output
+        return results
+
+    def _gather(self, recordings: Iterator[tuple[Any, Segments]]) -> list[tuple[Any, Segments]]:
+        group, seconds = [], 0.0
+        for info, segments in islice(recordings, MOST_WAITING):
+            group.append((info, segments))
+            seconds += sum(map(len, next(iter(segments.values()), ()))) / SAMPLE_RATE
+            if seconds >= SORTED_BATCHES * self.batch_seconds:
                 break
         return group
 
-    @torch.no_grad()
-    def _rows(self, segments: Sequence[Tensor]) -> list[np.ndarray]:
-        waiting = sorted(range(len(segments)), key=lambda n: len(segments[n]), reverse=True)
-        rows: dict[int, np.ndarray] = {}
+    @contextmanager
+    def _batch_settings(self) -> Iterator[None]:
         autocast = torch.autocast(self.device.type, self.precision, self.precision != torch.float32)
-        with _switching, without_tf32(), sdpa_kernel(ATTENTION), autocast:
-            while waiting:
-                size = max(self.batch_samples // len(segments[waiting[0]]), 1)
-                batch, waiting = waiting[:size], waiting[size:]
-                embedded = self.network.embed_batch([segments[n] for n in batch])
-                rows.update(zip(batch, embedded.cpu().numpy(), strict=True))
-        return [rows[n] for n in range(len(segments))]
+        with _settings_lock, without_tf32(), sdpa_kernel(ATTENTION), autocast:
+            yield
 
 
-def batch_samples(device: torch.device) -> int:
+def batch_seconds(device: torch.device) -> float:
+    """The most audio in a batch, padding included. A CPU gets 0: it is fastest with no batches."""
+    if device.type != "cuda":
+        return 0
     gigabytes = torch.cuda.get_device_properties(device).total_memory / 1e9
-    return round(min(SECONDS_PER_GIGABYTE * gigabytes, LONGEST_BATCH) * SAMPLE_RATE)
+    return min(SECONDS_PER_GIGABYTE * gigabytes, LONGEST_BATCH)
 
 
-def read_many(
-    conditioner: Conditioner, audios: Iterable[Audio], sample_rate: int | None, device: torch.device
-) -> Iterator[Reading]:
-    """Each recording in turn, with its segments on `device`."""
-    if _are_many_files(audios):
-        jobs = _in_processes(conditioner, list(map(os.fspath, cast(Any, audios))))
-    else:
-        pack = partial(_pack, conditioner, sample_rate)
-        jobs = on_cores(pack, ([audio] for audio in audios))
-    for samples, outcomes in jobs:
-        lengths = list(map(segments_of, outcomes))
-        segments = iter(samples.to(device).split(list(chain.from_iterable(lengths))))
-        for outcome, own in zip(outcomes, lengths, strict=True):
-            yield replace(outcome, value=list(islice(segments, len(own)))) if own else outcome
+def length_batches(seconds: Sequence[float], budget: float) -> Iterator[list[int]]:
+    """Indices, longest first, in batches that fit the budget once padded, or else one by one.
+
+    SpeechBrain's `DynamicBatchSampler` takes a dataset whose lengths are all known at the start.
+
+    >>> list(length_batches([1, 5, 2, 2, 1], budget=4))
+    [[1], [2, 3], [0, 4]]
+    """
+    order = iter(sorted(range(len(seconds)), key=seconds.__getitem__, reverse=True))
+    for longest in order:
+        size = int(budget // seconds[longest]) if seconds[longest] else 1
+        yield [longest, *islice(order, max(size - 1, 0))]
 
 
-def segments_of(reading: SpeechResult[list[Any]] | LongRecording | AudioError) -> list[Any]:
-    return (reading.value or []) if isinstance(reading, SpeechResult) else []
+def _many_files(items: Iterable[Any]) -> list[str]:
+    """The paths, if the items are a long list of nothing else."""
+    is_long = isinstance(items, Sequence) and len(items) >= MANY_FILES
+    are_files = is_long and all(isinstance(item, str | os.PathLike) for item in items)
+    return list(map(os.fspath, items)) if are_files else []
 
 
-def _are_many_files(audios: Iterable[Audio]) -> bool:
-    if not isinstance(audios, Sequence) or len(audios) < MANY_FILES:
-        return False
-    return all(isinstance(audio, str | os.PathLike) for audio in audios)
-
-
-def _in_processes(conditioner: Conditioner, files: list[str]) -> Iterable[Packed]:
+def _in_processes(pack: Callable[[Any], Packed], files: list[str]) -> Iterable[Packed]:
     jobs: Any = [files[at : at + FILES_PER_JOB] for at in range(0, len(files), FILES_PER_JOB)]
     return DataLoader(
         jobs,
         batch_size=None,
-        collate_fn=partial(_pack, conditioner, None),
+        collate_fn=pack,
         num_workers=min(torch.get_num_threads(), MOST_PROCESSES),
         generator=torch.Generator(),  # or it would draw from the caller's
     )
 
 
-def _pack(conditioner: Conditioner, sample_rate: int | None, audios: Sequence[Audio]) -> Packed:
+def _pack(cut: Callable[[Any], tuple[Any, Segments]], items: Sequence[Any]) -> Packed:
     """All the segments as one tensor, which travels fastest, and in their place their lengths."""
-    samples = [torch.empty(0)]
+    samples, recordings = [torch.empty(0)], []
+    for info, segments in map(cut, items):
+        samples += [segment for parts in segments.values() for segment in parts]
+        recordings.append((info, {key: list(map(len, parts)) for key, parts in segments.items()}))
+    return torch.cat(samples), recordings
 
-    def condition(passage: np.ndarray) -> list[int]:
-        samples.extend(segments := conditioner(torch.tensor(passage)))
-        return [len(segment) for segment in segments]
 
-    outcomes = [if_short(condition, audio, sample_rate) for audio in audios]
-    return torch.cat(samples), outcomes
+def _unpack(packs: Iterable[Packed], device: torch.device) -> Iterator[tuple[Any, Segments]]:
+    for samples, recordings in packs:
+        sizes = [size for _, lengths in recordings for own in lengths.values() for size in own]
+        segments = iter(samples.to(device).split(sizes))
+        for info, lengths in recordings:
+            yield info, {key: list(islice(segments, len(own))) for key, own in lengths.items()}

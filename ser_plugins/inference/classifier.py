@@ -1,6 +1,7 @@
-"""`EmotionClassifier`: SpeechBrain's `EncoderClassifier`, for this package's saved models."""
+"""A model folder in PyTorch: `EmotionClassifier`, and the modules for SpeechBrain's class."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -11,31 +12,117 @@ from speechbrain.dataio.encoder import CategoricalEncoder
 from speechbrain.inference.classifiers import EncoderClassifier
 from speechbrain.utils.autocast import AMPConfig
 from speechbrain.utils.fetching import FetchConfig
-from torch import Tensor
+from torch import Tensor, nn
 
-from ser_plugins.audio import read_audio
+from ser_plugins.audio import SAMPLE_RATE, from_samples, read_audio
+from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.devices import choose_device, fastest_precision
 from ser_plugins.ensemble import Ensemble
 from ser_plugins.errors import ModelError
 from ser_plugins.evaluation.short_speech import flatten
-from ser_plugins.inference.labeller import Labeller
+from ser_plugins.inference.batching import Runner, Segments
 from ser_plugins.inference.location import hub_options, locate_model
-from ser_plugins.inference.model_folder import load_model
-from ser_plugins.inference.modules import (
-    fill_label_encoder,
-    make_modules,
-    normalize_audio,
-    unpadded,
+from ser_plugins.inference.model_folder import SavedModel, load_model
+from ser_plugins.inference.predictor import (
+    Audio,
+    Outcome,
+    Outputs,
+    Predictor,
+    read_single_passage,
+    with_outputs,
 )
-from ser_plugins.inference.recordings import Audio, Embedded
-from ser_plugins.model import Recognizer
+from ser_plugins.model import Network, Recognizer
 
-DECIDED_ON_GPU = 64  # recordings at a time, since each answer waits for the device
+SCORED_ON_GPU = 64  # recordings at a time, since each answer waits for the device
 
 Classification = tuple[Tensor, Tensor, Tensor, list[str | None]]
 
 
-class EmotionClassifier(Labeller, EncoderClassifier):
+class TorchPredictor(Predictor, nn.Module):
+    """Runs a recognizer through the `Runner`. An ensemble's members are batched each on its own."""
+
+    recognizer: Recognizer
+    precision: torch.dtype  # of the batches on a GPU
+
+    @property
+    def labels(self) -> list[str]:
+        """The emotions, in the order of `out_prob`'s columns."""
+        return self.recognizer.labels
+
+    @property
+    def members(self) -> list[str]:
+        """The names of an ensemble's members. Any other model has none."""
+        return list(self.recognizer.members) if isinstance(self.recognizer, Ensemble) else []
+
+    @property
+    def can_enrol(self) -> bool:
+        return self.recognizer.can_enrol
+
+    def _run_passage(self, passage: np.ndarray) -> Outputs:
+        return self._join(self._runner().run([_cut(self._conditioners(), passage)])[0])
+
+    def _run_parallel(self, audios: Iterable[Audio], sample_rate: int | None) -> Iterator[Outcome]:
+        def join(outcome: Outcome, results: Mapping[int, list[Outputs]]) -> Outcome:
+            return with_outputs(outcome, self._join(results)) if results else outcome
+
+        read = partial(_read_and_cut, self._conditioners(), sample_rate)
+        return self._runner().map(audios, read, join)
+
+    @torch.no_grad()
+    def _probabilities(self, outputs: Outputs, voice: np.ndarray | None) -> np.ndarray:
+        clips = torch.as_tensor(outputs["embeddings"], device=self._device)
+        if voice is None:
+            return self.recognizer.decide(clips).cpu().numpy()
+        enrolment = torch.as_tensor(voice, device=self._device)
+        return self.recognizer.decide_enrolled(clips, enrolment).cpu().numpy()
+
+    @property
+    def _scored_together(self) -> int:
+        return SCORED_ON_GPU if self._device.type == "cuda" else 1
+
+    @property
+    def _device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def _conditioners(self) -> list[Conditioner | None]:
+        models = _single_models(self.recognizer)
+        return [model.conditioner if isinstance(model, Network) else None for model in models]
+
+    def _runner(self) -> Runner:
+        def forward(number: int, batch: list[Tensor]) -> list[Outputs]:
+            model = _single_models(self.recognizer)[number]
+            if not isinstance(model, Network):
+                return [{"embeddings": model.embed(whole).float().cpu().numpy()} for whole in batch]
+            return [{"embeddings": row[None]} for row in model.embed_batch(batch).cpu().numpy()]
+
+        return Runner(forward, self._device, self.precision)
+
+    @torch.no_grad()
+    def _join(self, results: Mapping[int, list[Outputs]]) -> Outputs:
+        """The single models' outputs for each segment of a passage, to the whole model's."""
+        remaining = (np.concatenate([s["embeddings"] for s in own]) for own in results.values())
+        if not isinstance(self.recognizer, Ensemble):
+            return {"embeddings": next(remaining)}
+
+        def joined(model: Recognizer) -> Tensor:
+            if isinstance(model, Ensemble):
+                return model.join(*map(joined, model.members.values()))
+            return torch.as_tensor(next(remaining), device=self._device)
+
+        return {"embeddings": joined(self.recognizer).cpu().numpy()}
+
+    def _encode(self, audios: list[Audio]) -> tuple[Tensor, list[float]]:
+        """Files, or samples at 16 kHz, to [batch, 1, width], and the seconds of speech in each.
+
+        No speech embeds to zeros.
+        """
+        silence = np.zeros(self.recognizer.embedding_width, np.float32)
+        results = list(self._run_all(audios, SAMPLE_RATE))
+        rows = np.stack([result.outputs.get("embeddings", silence) for result in results])
+        return torch.tensor(rows[:, None], device=self._device), [r.speech_seconds for r in results]
+
+
+class EmotionClassifier(TorchPredictor, EncoderClassifier):
     """Labels speech with an emotion.
 
     >>> model = EmotionClassifier.from_hparams("OUT/model")  # doctest: +SKIP
@@ -84,32 +171,20 @@ class EmotionClassifier(Labeller, EncoderClassifier):
         precision = AMPConfig.from_name(
             run_opts.get("precision") or fastest_precision(run_opts["device"])
         ).dtype
-        return cls(
-            make_modules(saved.recognizer, precision), hparams, run_opts, freeze_params
-        ).eval()
+        return cls(make_modules(saved, precision), hparams, run_opts, freeze_params).eval()
 
     @property
     def recognizer(self) -> Recognizer:
         return self.mods.embedding_model.recognizer
 
     @property
-    def labels(self) -> list[str]:
-        """The emotions, in the order of `out_prob`'s columns."""
-        return self.recognizer.labels
-
-    @property
-    def members(self) -> list[str]:
-        """The names of an ensemble's members. Any other model has none."""
-        return list(self.recognizer.members) if isinstance(self.recognizer, Ensemble) else []
+    def precision(self) -> torch.dtype:
+        return self.mods.embedding_model.precision
 
     @property
     def about(self) -> dict[str, Any]:
         """What the model was trained on, how it scored, and any caveats."""
         return self.hparams.about
-
-    @property
-    def can_enrol(self) -> bool:
-        return self.recognizer.can_enrol
 
     def classify_file(self, path: str | PathLike[str], **_: Any) -> Classification:
         """Like `classify_batch`, for one file of any format and length."""
@@ -120,33 +195,100 @@ class EmotionClassifier(Labeller, EncoderClassifier):
 
         A clip with no speech gets uniform posteriors, the index -1 and the label None.
         """
-        return self._classify(unpadded(wavs, wav_lens))
+        return self._classify(_unpadded(wavs, wav_lens))
 
     def load_audio(self, path: str | PathLike[str], savedir: Any = None) -> Tensor:
         return torch.tensor(read_audio(Path(path)), device=self.device)
 
-    def _embed(self, passage: np.ndarray) -> np.ndarray:
-        return self.mods.embedding_model.embed(passage)
-
-    def _embed_many(self, audios: Iterable[Audio], sample_rate: int | None) -> Iterator[Embedded]:
-        return self.mods.embedding_model.embed_many(audios, sample_rate)
-
-    @property
-    def _decided_together(self) -> int:
-        return DECIDED_ON_GPU if torch.device(self.device).type == "cuda" else 1
-
-    @torch.no_grad()
-    def _decide(self, embeddings: np.ndarray, voice: np.ndarray | None) -> np.ndarray:
-        clips = torch.as_tensor(embeddings, device=self.device)
-        if voice is None:
-            return self.recognizer.decide(clips).cpu().numpy()
-        enrolment = torch.as_tensor(voice, device=self.device)
-        return self.recognizer.decide_enrolled(clips, enrolment).cpu().numpy()
-
     def _classify(self, audios: list[Audio]) -> Classification:
-        embeddings, seconds = self.mods.embedding_model.encode(audios)
+        embeddings, seconds = self._encode(audios)
         probabilities = self.mods.classifier(embeddings).squeeze(1).exp().detach().cpu().numpy()
         out_prob = embeddings.new_tensor(flatten(probabilities, seconds, self.about)).log()
         score, index = out_prob.max(-1)
         index = index.where(embeddings.new_tensor(seconds) > 0, -1)
         return out_prob, score, index, [self.labels[i] if i >= 0 else None for i in index.tolist()]
+
+
+class EmbeddingModel(TorchPredictor):
+    """SpeechBrain's `embedding_model`."""
+
+    def __init__(self, saved: SavedModel, precision: torch.dtype) -> None:
+        super().__init__()
+        self.recognizer, self.precision, self._about = saved.recognizer, precision, saved.about
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return self._about
+
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Tensor:
+        """[batch, samples] and relative lengths to [batch, 1, width]."""
+        return self._encode(_unpadded(waveforms, lengths))[0]
+
+
+class LogPosteriors(nn.Module):
+    """SpeechBrain's `classifier`. Its log posteriors are uniform where there was no speech."""
+
+    def __init__(self, recognizer: Recognizer) -> None:
+        super().__init__()
+        self.recognizer = recognizer
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        probabilities = self.recognizer.decide(embeddings).clamp(min=1e-30)
+        uniform = 1 / probabilities.shape[-1]
+        return probabilities.where(embeddings.any(-1, keepdim=True), uniform).log()
+
+
+def make_modules(saved: SavedModel, precision: torch.dtype = torch.float32) -> dict[str, nn.Module]:
+    return {
+        "compute_features": nn.Identity(),
+        "mean_var_norm": Unchanged(),
+        "embedding_model": EmbeddingModel(saved, precision),
+        "classifier": LogPosteriors(saved.recognizer),
+    }
+
+
+def fill_label_encoder(encoder: CategoricalEncoder, labels: list[str]) -> CategoricalEncoder:
+    encoder.update_from_iterable(labels)
+    encoder.expect_len(len(labels))
+    return encoder
+
+
+def normalize_audio(signal: Tensor, sample_rate: int) -> Tensor:
+    """[samples, channels] at any rate to mono at 16 kHz."""
+    return torch.tensor(from_samples(signal.cpu(), sample_rate), device=signal.device)
+
+
+class Unchanged(nn.Module):
+    """SpeechBrain's `mean_var_norm`, which is given the lengths too."""
+
+    def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> Tensor:
+        return waveforms
+
+
+def _unpadded(waveforms: Tensor, lengths: Tensor | None) -> list[Audio]:
+    """The clips of a SpeechBrain batch, whose `lengths` are relative."""
+    clips = torch.atleast_2d(waveforms).cpu()
+    shares = torch.ones(len(clips)) if lengths is None else lengths
+    ends = (shares.double() * clips.shape[1]).round().long().tolist()
+    return [clip[:end] for clip, end in zip(clips, ends, strict=True)]
+
+
+def _single_models(recognizer: Recognizer) -> list[Recognizer]:
+    """An ensemble's members, and theirs in turn. Any other model is its own only one."""
+    if not isinstance(recognizer, Ensemble):
+        return [recognizer]
+    return [model for member in recognizer.members.values() for model in _single_models(member)]
+
+
+def _cut(conditioners: Sequence[Conditioner | None], passage: np.ndarray) -> Segments:
+    """Each single model's segments. One that is not a network takes the passage whole."""
+    waveform = torch.tensor(passage)
+    return {n: cut(waveform) if cut else [waveform] for n, cut in enumerate(conditioners)}
+
+
+def _read_and_cut(
+    conditioners: Sequence[Conditioner | None], sample_rate: int | None, audio: Audio
+) -> tuple[Outcome, Segments]:
+    """A reading process runs this, so it is given no weights."""
+    outcome, passage = read_single_passage(audio, sample_rate)
+    return outcome, {} if passage is None else _cut(conditioners, passage)

@@ -4,7 +4,6 @@ import os
 import re
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
-from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -13,16 +12,22 @@ import numpy as np
 import onnxruntime
 
 from ser_plugins.errors import ModelError
-from ser_plugins.inference.facts import check_about, check_names
-from ser_plugins.inference.labeller import Labeller
-from ser_plugins.inference.recordings import Audio, Embedded, embed_on_cores
+from ser_plugins.inference.location import check_about, check_names
+from ser_plugins.inference.predictor import (
+    Audio,
+    Outcome,
+    Outputs,
+    Predictor,
+    read_single_passage,
+    with_outputs,
+)
 from ser_plugins.inference.workers import in_threads, share_out
 from ser_plugins.storage import parse_json
 
 FORMAT = 1
 
 
-class ExportedModel(Labeller):
+class ExportedModel(Predictor):
     """The file that `ser export` wrote. It takes the same calls as `EmotionClassifier.predict`."""
 
     def __init__(self, path: Path) -> None:
@@ -40,12 +45,14 @@ class ExportedModel(Labeller):
         if metadata["ser_format"] != str(FORMAT):
             raise ModelError(f"{path} was exported by a newer ser-plugins: upgrade it")
         try:
-            self._facts = {key: parse_json(metadata[key]) for key in ("labels", "members", "about")}
+            self._metadata = {
+                key: parse_json(metadata[key]) for key in ("labels", "members", "about")
+            }
             check_names(self.labels, "labels")
             check_names(self.members, "members")
             check_about(self.about)
             # A long recording and an enrolled voice are decided on after the main graph has run.
-            self._deciders = {
+            self._decision_graphs = {
                 key: open_session(b64decode(metadata[key]), threads=1)
                 for key in ("decide", "decide_enrolled")
                 if key == "decide" or key in metadata
@@ -57,47 +64,51 @@ class ExportedModel(Labeller):
 
     @property
     def labels(self) -> list[str]:
-        return self._facts["labels"]
+        return self._metadata["labels"]
 
     @property
     def members(self) -> list[str]:
-        return self._facts["members"]
+        return self._metadata["members"]
 
     @property
     def about(self) -> dict[str, Any]:
-        return self._facts["about"]
+        return self._metadata["about"]
 
     @property
     def can_enrol(self) -> bool:
-        return "decide_enrolled" in self._deciders
+        return "decide_enrolled" in self._decision_graphs
 
     def run(self, waveform: np.ndarray) -> list[np.ndarray]:
         """The graph's own outputs: the probabilities, and each segment's embedding."""
         return self._session.run(None, {"waveform": waveform})
 
-    def _embed(self, passage: np.ndarray) -> np.ndarray:
-        return _embeddings(self._session, passage)
+    def _run_passage(self, passage: np.ndarray) -> Outputs:
+        return _outputs(self._session, passage)
 
-    def _decide(self, embeddings: np.ndarray, voice: np.ndarray | None) -> np.ndarray:
-        decider = self._deciders["decide" if voice is None else "decide_enrolled"]
-        enrolled = {} if voice is None else {"voice": voice}
-        return np.stack([decider.run(None, {"embedding": row} | enrolled)[0] for row in embeddings])
-
-    def _embed_many(self, audios: Iterable[Audio], sample_rate: int | None) -> Iterator[Embedded]:
-        workers = partial(in_threads, workers=share_out(self._cores)[0])
-        return embed_on_cores(audios, sample_rate, self._embed, self._embed_beside, workers)
-
-    def _embed_beside(self, passage: np.ndarray) -> np.ndarray:
+    def _run_parallel(self, audios: Iterable[Audio], sample_rate: int | None) -> Iterator[Outcome]:
+        workers, threads = share_out(self._cores)
         with self._opening:
             if self._workers_session is None:
                 # The workers share a session's extra threads, so it needs those of them all.
-                workers, threads = share_out(self._cores)
                 self._workers_session = open_session(self.path, 1 + workers * (threads - 1))
-        return _embeddings(self._workers_session, passage)
+
+        def run(audio: Audio) -> Outcome:
+            outcome, passage = read_single_passage(audio, sample_rate)
+            if passage is None:
+                return outcome
+            return with_outputs(outcome, _outputs(self._workers_session, passage))
+
+        return in_threads(run, audios, workers)
+
+    def _probabilities(self, outputs: Outputs, voice: np.ndarray | None) -> np.ndarray:
+        graph = self._decision_graphs["decide" if voice is None else "decide_enrolled"]
+        enrolled = {} if voice is None else {"voice": voice}
+        rows = outputs["embeddings"]
+        return np.stack([graph.run(None, {"embedding": row} | enrolled)[0] for row in rows])
 
 
-def _embeddings(session: onnxruntime.InferenceSession, passage: np.ndarray) -> np.ndarray:
-    return session.run(["embeddings"], {"waveform": passage})[0]
+def _outputs(session: onnxruntime.InferenceSession, passage: np.ndarray) -> Outputs:
+    return {"embeddings": session.run(["embeddings"], {"waveform": passage})[0]}
 
 
 def open_session(model: Path | bytes, threads: int) -> onnxruntime.InferenceSession:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from ser_plugins.inference.labeller import Labeller
 from ser_plugins.inference.location import STARTER_FOLDER, locate_model
+from ser_plugins.inference.predictor import Predictor
 
 
-def open_model(source: str | Path | None = None) -> Labeller:
+def open_model(source: str | Path | None = None) -> Predictor:
     """A model folder, a run's folder, a hub name or an `.onnx` file. By default, the starter."""
     source = STARTER_FOLDER if source is None else source
     if Path(source).suffix.lower() == ".onnx" and not Path(source).is_dir():

@@ -14,11 +14,10 @@ import ser_plugins.experts
 import ser_plugins.fusion  # noqa: F401  (importing a plugin registers it)
 from ser_plugins.errors import ModelError
 from ser_plugins.inference import provenance
-from ser_plugins.inference.facts import check_about, check_names
-from ser_plugins.inference.location import DESCRIPTION, WEIGHTS
-from ser_plugins.inference.tensor_files import checksum, save_tensors
+from ser_plugins.inference.location import DESCRIPTION, WEIGHTS, check_about, check_names
 from ser_plugins.levels.precision import compute_in_fp32
 from ser_plugins.levels.pretrained import HubCheckpoint, PretrainedEncoder, empty_encoders
+from ser_plugins.levels.weights import checksum, save_tensors
 from ser_plugins.model import Recognizer
 from ser_plugins.plugins import build, describe
 from ser_plugins.storage import atomic, read_json, write_json

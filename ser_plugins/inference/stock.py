@@ -11,9 +11,9 @@ from speechbrain.utils.fetching import FetchConfig, fetch
 from speechbrain.utils.parameter_transfer import Pretrainer
 from torch import nn
 
+from ser_plugins.inference.classifier import fill_label_encoder, make_modules, normalize_audio
 from ser_plugins.inference.location import DESCRIPTION, WEIGHTS, hub_options
 from ser_plugins.inference.model_folder import load_files
-from ser_plugins.inference.modules import fill_label_encoder, make_modules, normalize_audio
 
 
 class ModelPretrainer(Pretrainer):
@@ -32,9 +32,9 @@ class ModelPretrainer(Pretrainer):
         self.hub_options = hub_options(fetch_options.get("fetch_config") or FetchConfig())
 
     def load_collected(self) -> None:
-        recognizer = load_files(*self.files, **self.hub_options).recognizer
-        self.modules.update(make_modules(recognizer))
-        fill_label_encoder(self.label_encoder, recognizer.labels)
+        saved = load_files(*self.files, **self.hub_options)
+        self.modules.update(make_modules(saved))
+        fill_label_encoder(self.label_encoder, saved.recognizer.labels)
 
 
 def make_pretrainer() -> ModelPretrainer:

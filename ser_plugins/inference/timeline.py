@@ -1,4 +1,4 @@
-"""Labelling a long recording, one stretch of speech at a time."""
+"""Labelling each stretch of speech, in a long recording or in live audio."""
 
 import heapq
 import math
@@ -12,14 +12,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ser_plugins.audio import is_encoded, read_header, rereadable, stream_audio
-from ser_plugins.audio.phrases import Phrase, find_phrases
-from ser_plugins.audio.samples import from_channels
+from ser_plugins.audio import SAMPLE_RATE, is_encoded, read_header, rereadable, stream_audio
+from ser_plugins.audio.mixing import Mixer, to_float
+from ser_plugins.audio.phrases import Phrase, PhraseFinder, find_phrases
+from ser_plugins.audio.samples import as_array, check_limits, from_channels, resampler
 from ser_plugins.errors import AudioError, AudioWarning, SettingsError
-from ser_plugins.inference.recordings import warning_of
-from ser_plugins.inference.result import Prediction
+from ser_plugins.inference import Prediction
 
 SMOOTHING = 2.0  # Seconds.
+_WINDOW = 4 * SAMPLE_RATE  # The most that is labelled of a phrase that is still being spoken.
+_MIXING_WINDOW = 0.096  # Seconds that several channels are held back: a quarter of an update.
 Tracks = dict[int | None, Iterable[np.ndarray]]
 Blended = TypeVar("Blended", bound=Prediction)
 
@@ -51,6 +53,11 @@ def phrases_of(tracks: Tracks) -> Iterator[Phrase]:
     return heapq.merge(*found, key=attrgetter("start"))
 
 
+def warning_of(blocks: Iterable[np.ndarray]) -> str | None:
+    """What is missing of a recording that has been read to its end."""
+    return getattr(blocks, "warning", None)
+
+
 def with_warning(stretches: Iterable[Stretch], tracks: Tracks, name: str) -> Iterator[Stretch]:
     """What is missing of a file is known at its end, so the last stretch says it."""
     last = None
@@ -69,7 +76,7 @@ def label_phrases(
     phrases: Iterable[Phrase],
     predict_many: Callable[[Iterable[np.ndarray]], Iterable[Prediction | AudioError]],
 ) -> Iterator[Stretch]:
-    """A stretch for each phrase in which the model hears speech too."""
+    """A stretch for each phrase in which the model finds speech too."""
     places: deque[dict[str, Any]] = deque()
 
     def clips() -> Iterator[np.ndarray]:
@@ -86,10 +93,10 @@ def label_phrases(
 
 
 def smooth(stretches: Iterable[Stretch], seconds: float, threshold: float) -> Iterator[Stretch]:
-    """Let a stretch shorter than `seconds` lean on its channel's speech around it.
+    """Average the scores of a stretch shorter than `seconds` with those of its channel nearby.
 
-    It reaches out on both sides by the time that it lacks, and takes the mean scores, by time,
-    of what it finds. A long or a lone stretch keeps its own scores.
+    The window extends on both sides by the time that the stretch lacks, and each stretch counts
+    by its overlap with it. A long or a lone stretch keeps its own scores.
     """
     if not 0 <= seconds < math.inf:
         raise SettingsError(f"smoothing is {seconds}: it must be 0 or more seconds")
@@ -101,18 +108,99 @@ def smooth(stretches: Iterable[Stretch], seconds: float, threshold: float) -> It
         while (not near or near[-1].start < end) and (following := next(ahead, None)):
             near.append(following)
         near = [other for other in near if other.end > stretch.start - seconds]
-        heard = [other for other in near if other.channel == stretch.channel]
-        overlaps = [max(min(other.end, end) - max(other.start, start), 0) for other in heard]
-        yield _blend(stretch, heard, np.divide(overlaps, sum(overlaps)), threshold)
+        same_channel = [other for other in near if other.channel == stretch.channel]
+        overlaps = [max(min(other.end, end) - max(other.start, start), 0) for other in same_channel]
+        yield _blend(stretch, same_channel, np.divide(overlaps, sum(overlaps)), threshold)
 
 
 def _blend(
     own: Blended, others: Sequence[Prediction], weights: np.ndarray, threshold: float = 0.0
 ) -> Blended:
     means = weights @ np.array([list(other.scores.values()) for other in others])
-    verdict = Prediction.of(dict(zip(own.scores, means.tolist(), strict=True)), threshold)
+    blended = Prediction.of(dict(zip(own.scores, means.tolist(), strict=True)), threshold)
     members = {
-        name: _blend(opinion, [other.members[name] for other in others], weights)
-        for name, opinion in own.members.items()
+        name: _blend(member, [other.members[name] for other in others], weights)
+        for name, member in own.members.items()
     }
-    return replace(own, label=verdict.label, scores=verdict.scores, members=members)
+    return replace(own, label=blended.label, scores=blended.scores, members=members)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Update(Stretch):
+    """What is known after `time` seconds of audio. While no one speaks, the label is None.
+
+    A `final` update labels a whole stretch that has ended. Any other labels the latest speech.
+    """
+
+    time: float
+    final: bool = False
+
+
+class Stream:
+    """Takes chunks of any size, and gives an update for every 0.384 s of audio.
+
+    Its memory is constant, and its updates are the same however the audio is chunked.
+    """
+
+    def __init__(
+        self, predict: Callable[[np.ndarray], Prediction], sample_rate: float, channels: int = 1
+    ) -> None:
+        check_limits(sample_rate, channels, 0)
+        if channels < 1:
+            raise AudioError("a stream has at least one channel")
+        self._predict, self._channels = predict, channels
+        self._mixer = Mixer(sample_rate, _MIXING_WINDOW)
+        self._resample = resampler(sample_rate)
+        self._finder = PhraseFinder()
+        self._closed = False
+
+    def feed(self, chunk: Any) -> list[Update]:
+        """Take the next samples, [time] or [time, channels]. A refused chunk changes nothing."""
+        if self._closed:
+            raise AudioError("the stream is closed")
+        try:
+            channels = self._as_channels(as_array(chunk))
+        except AudioError as fault:
+            raise AudioError(f"the chunk: {fault}") from None
+        return self._updates(self._resample(self._mixer.mix(channels)))
+
+    def close(self) -> list[Update]:
+        """End the audio, and get the last updates."""
+        if self._closed:
+            return []
+        self._closed = True
+        updates = self._updates(self._resample(self._mixer.finish(), last=True))
+        return updates + [self._label(phrase, final=True) for phrase in self._finder.finish()]
+
+    def _as_channels(self, chunk: np.ndarray) -> np.ndarray:
+        if not chunk.size:
+            return np.zeros((self._channels, 0), np.float32)
+        if chunk.ndim > 2 or chunk.size != len(chunk) * self._channels:
+            raise AudioError(f"shape {chunk.shape} is not [time, channels={self._channels}]")
+        if chunk.dtype == np.int64:  # Python's integers. One chunk cannot tell their depth.
+            chunk = chunk / 2.0**15
+        return to_float(chunk.reshape(-1, self._channels).T)
+
+    def _updates(self, samples: np.ndarray) -> list[Update]:
+        updates = []
+        for ended in self._finder.hear(samples):
+            updates += [self._label(phrase, final=True) for phrase in ended] or [self._latest()]
+        return updates
+
+    def _latest(self) -> Update:
+        for phrase in self._finder.ongoing():
+            samples = phrase.samples[-_WINDOW:]
+            start = round(phrase.end * SAMPLE_RATE - len(samples)) / SAMPLE_RATE
+            return self._label(Phrase(start, phrase.end, samples), final=False)
+        now = self._finder.seconds
+        return Update(None, {}, start=now, end=now, time=now)
+
+    def _label(self, phrase: Phrase, final: bool) -> Update:
+        prediction = self._predict(phrase.samples)
+        return Update(
+            **vars(prediction),
+            start=phrase.start,
+            end=phrase.end,
+            time=self._finder.seconds,
+            final=final and bool(prediction.scores),
+        )

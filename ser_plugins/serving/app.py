@@ -12,10 +12,10 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
 from ser_plugins.errors import AudioError
-from ser_plugins.inference.colours import label_colours
-from ser_plugins.inference.labeller import Labeller
+from ser_plugins.inference.predictor import Predictor
 from ser_plugins.inference.timeline import SMOOTHING
 from ser_plugins.serving.answers import About, Prediction, Refusal, Timeline
+from ser_plugins.serving.colours import label_colours
 from ser_plugins.serving.guard import Guard
 from ser_plugins.serving.limits import Limits
 from ser_plugins.serving.streams import Streams
@@ -39,7 +39,7 @@ The WebSocket `/stream?sample_rate=16000` takes binary messages of 16-bit PCM, t
 Threshold = Annotated[float, Query(ge=0, le=1, description='Say "unsure" below this probability.')]
 
 
-def create_app(model: Labeller, limits: Limits | None = None, token: str | None = None) -> FastAPI:
+def create_app(model: Predictor, limits: Limits | None = None, token: str | None = None) -> FastAPI:
     """An ASGI app. Without a token, it answers only as localhost, and no other site's page."""
     limits = limits or Limits()
     uploads = Uploads(model, limits)

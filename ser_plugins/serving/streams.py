@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from ser_plugins.errors import AudioError
-from ser_plugins.inference.labeller import Labeller
+from ser_plugins.inference.predictor import Predictor
 from ser_plugins.serving.access import BEARER
 from ser_plugins.serving.answers import Update
 from ser_plugins.serving.guard import Places
@@ -35,7 +35,7 @@ class StreamOptions(BaseModel):
 class Streams:
     """Streams share a thread of their own, so that no long upload holds them up."""
 
-    def __init__(self, model: Labeller, limits: Limits) -> None:
+    def __init__(self, model: Predictor, limits: Limits) -> None:
         self.model, self.patience = model, limits.patience
         self.places = Places(limits.streams)
         self.worker = ThreadPoolExecutor(1)

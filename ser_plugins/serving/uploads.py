@@ -14,7 +14,7 @@ from ser_plugins.audio import SAMPLE_RATE, read_header, stream_audio
 from ser_plugins.audio.envelope import envelope
 from ser_plugins.audio.samples import join
 from ser_plugins.errors import ModelError
-from ser_plugins.inference.labeller import Labeller
+from ser_plugins.inference.predictor import Predictor
 from ser_plugins.serving.answers import Attention, Prediction, Stretch, Timeline
 from ser_plugins.serving.limits import Limits
 
@@ -25,7 +25,7 @@ _POINTS = 6000  # Of a waveform, enough for the page to enlarge one stretch.
 class Uploads:
     """Audio is decoded only when its turn comes, so a full queue takes little memory."""
 
-    def __init__(self, model: Labeller, limits: Limits) -> None:
+    def __init__(self, model: Predictor, limits: Limits) -> None:
         self.model, self.limits = model, limits
         self.worker = ThreadPoolExecutor(1)
         self.attention: Callable[[np.ndarray], dict[str, Any]] | None = None

@@ -3,11 +3,8 @@
 import logging
 import random
 from collections.abc import Sequence
-from contextlib import nullcontext
-from functools import partial
 from itertools import product
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import torch
@@ -20,11 +17,10 @@ from ser_plugins.audio.degradations import AUGMENTATION_VERSION
 from ser_plugins.audio.samples import join
 from ser_plugins.audio.speech import SpokenPassages
 from ser_plugins.corpora import Clip
-from ser_plugins.devices import without_tf32
+from ser_plugins.inference.batching import Runner, Segments, length_batches
 from ser_plugins.inference.provenance import encoder_names
-from ser_plugins.inference.tensor_files import checksum, save_tensors
-from ser_plugins.inference.workers import on_cores
 from ser_plugins.levels import Features
+from ser_plugins.levels.weights import checksum, save_tensors
 from ser_plugins.model import Network
 from ser_plugins.plugins import describe
 from ser_plugins.storage import fingerprint
@@ -33,12 +29,11 @@ from ser_plugins.training.inventory import features_folder, name_cache_folder
 
 VERSION = 3  # raise it when the same settings come to give other features
 KEPT_BYTES = 2**28  # the first segments that are read stay in memory, up to this size
-GPU_BATCH = 16  # segments extracted together; a CPU is faster with one
 
 View = tuple[Clip, int]
+Names = tuple[str, ...]  # of extractors
 
 logger = logging.getLogger(__name__)
-_gpu_lock = Lock()
 
 
 class FeatureCache:
@@ -59,7 +54,6 @@ class FeatureCache:
         self._kept: dict[tuple[str, int, int], dict[str, Features]] = {}
         self._free_bytes = KEPT_BYTES
 
-    @without_tf32()
     def fill(self, clips: Sequence[Clip], views: int, device: str, progress: bool) -> None:
         """Extract whatever is missing, on all of torch's threads.
 
@@ -67,19 +61,20 @@ class FeatureCache:
         and passes over what another has written meanwhile.
         """
         distinct = {clip.digest: clip for clip in clips}.values()
-        wanted = product(sorted(distinct, key=lambda clip: clip.duration), range(views))
+        wanted = product(distinct, range(views))
         missing = [view for view in wanted if self._lacking(*view)]
         if not missing:
             return
         for name, extractor in self.network.extractors().items():
             if any(name in self._lacking(*view) for view in missing):
                 name_cache_folder(self.folders[name], next(iter(encoder_names(extractor)), name))
-        size = 1 if device == "cpu" else GPU_BATCH
-        groups = [missing[start : start + size] for start in range(0, len(missing), size)]
-        random.Random().shuffle(groups)
-        run = on_cores if views == 1 or self.augmentation.thread_safe else map
-        done = run(partial(self._extract, device=device, batch_size=size), groups)
-        count = sum(tqdm(done, "Extracting", len(groups), disable=not progress))
+        runner = Runner(self._extract, device)
+        batches = [*length_batches([clip.duration for clip, _ in missing], runner.batch_seconds)]
+        random.Random().shuffle(batches)
+        order = (missing[index] for batch in batches for index in batch)
+        thread_safe = views == 1 or self.augmentation.thread_safe
+        written = runner.map(order, self._cut, self._store, thread_safe)
+        count = sum(tqdm(written, "Extracting", len(missing), disable=not progress))
         logger.info("  extracted the features of %d clips and views", count)
 
     def segment_count(self, clip: Clip, view: int) -> int:
@@ -106,24 +101,21 @@ class FeatureCache:
         """A loader's worker process only reads, so it is sent no network."""
         return vars(self) | {"network": None, "augmentation": None, "_kept": {}, "_whole": set()}
 
-    @torch.no_grad()
-    def _extract(self, group: list[View], device: str, batch_size: int) -> int:
-        lacking = {view: names for view in group if (names := self._lacking(*view))}
-        segments = [(view, segment) for view in lacking for segment in self._segments(*view)]
-        needed = {name for names in lacking.values() for name in names}
-        entries: dict[Path, list[Features]] = {}
-        for start in range(0, len(segments), batch_size):
-            views, batch = zip(*segments[start : start + batch_size], strict=True)
-            with nullcontext() if device == "cpu" else _gpu_lock:
-                levels = self.network.extract_batch([part.to(device) for part in batch], needed)
-                levels = {name: level.to("cpu") for name, level in levels.items()}
-            for name, level in levels.items():
-                for view, features in zip(views, level.unstack(), strict=True):
-                    if name in lacking[view]:
-                        entries.setdefault(self._path(name, *view), []).append(features)
-        for path, entry in entries.items():
-            self._write(path, entry)
-        return len(lacking)
+    def _cut(self, view: View) -> tuple[View, Segments]:
+        """Its segments, for the extractors that still lack it."""
+        names = tuple(self._lacking(*view))
+        return view, {names: self._segments(*view)} if names else {}
+
+    def _extract(self, names: Names, batch: list[Tensor]) -> list[tuple[Features, ...]]:
+        """For each segment, its features from each of these extractors."""
+        levels = self.network.extract_batch(batch, names).values()
+        return list(zip(*(level.to("cpu").unstack() for level in levels), strict=True))
+
+    def _store(self, view: View, extracted: dict[Names, list[tuple[Features, ...]]]) -> bool:
+        for names, segments in extracted.items():
+            for name, entry in zip(names, zip(*segments, strict=True), strict=True):
+                self._write(self._path(name, *view), entry)
+        return bool(extracted)
 
     def _segments(self, clip: Clip, view: int) -> list[Tensor]:
         samples = join(stream_audio(clip.path, clip.start, clip.end, channel=clip.channel))
@@ -134,7 +126,7 @@ class FeatureCache:
         conditioner = self.network.conditioner
         return [segment for part in spoken for segment in conditioner(torch.tensor(part))]
 
-    def _write(self, path: Path, segments: list[Features]) -> None:
+    def _write(self, path: Path, segments: Sequence[Features]) -> None:
         tensors = {}
         for index, features in enumerate(segments):
             # Frames are kept at half precision; raw samples and statistics are not.

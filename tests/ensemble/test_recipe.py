@@ -76,15 +76,19 @@ def test_a_prediction_holds_each_members_own(ensemble, experts, clip):
     assert model.predict(torch.zeros(16000), 16000).members == {}
 
 
-def test_recordings_that_are_decided_together_keep_their_own_answers(ensemble, clip, monkeypatch):
-    monkeypatch.setattr(EmotionClassifier, "_decided_together", 3)
+def test_recordings_that_run_in_one_batch_keep_their_own_answers(
+    ensemble, clip, monkeypatch, batch_as_a_gpu
+):
+    monkeypatch.setattr(EmotionClassifier, "_scored_together", 3)
     model, samples = EmotionClassifier.from_hparams(ensemble.model), read_audio(clip)
-    clips = [samples, 0 * samples, samples[::-1]]
-    for found, audio in zip(model.predict_many(clips, 16000), clips, strict=True):
-        alone = model.predict(audio, 16000)
+    clips = [samples, 0 * samples, samples[:2000:-1]]
+    expected = [model.predict(audio, 16000) for audio in clips]
+    sizes = batch_as_a_gpu(seconds=60)
+    for found, alone in zip(model.predict_many(clips, 16000), expected, strict=True):
         assert found.scores == pytest.approx(alone.scores, abs=1e-4)
         for name, opinion in alone.members.items():
             assert found.members[name].scores == pytest.approx(opinion.scores, abs=1e-4)
+    assert sizes == [2] * len(EXPERTS)
 
 
 def test_the_stock_classifier_scores_a_padded_batch_like_each_clip_alone(ensemble, clip):

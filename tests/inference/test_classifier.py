@@ -203,12 +203,12 @@ def test_a_few_samples_or_nan_never_give_nan(model, voice):
 
 
 def test_memory_is_flat_in_a_recordings_length(model, voice, tmp_path, monkeypatch, all_is_speech):
-    network = model.recognizer
-    heard = []
+    run_passage, heard = model._run_passage, []
+    outputs = run_passage(voice)
 
-    def embed(waveform):
-        heard.append(len(waveform))
-        return torch.ones(1, network.embedding_width)
+    def count(passage):
+        heard.append(len(passage))
+        return outputs
 
     def peak(minutes):
         soundfile.write(tmp_path / "long.wav", np.resize(voice, minutes * 60 * RATE), RATE)
@@ -218,6 +218,6 @@ def test_memory_is_flat_in_a_recordings_length(model, voice, tmp_path, monkeypat
         tracemalloc.stop()
         return peak
 
-    monkeypatch.setattr(network, "embed", embed)
+    monkeypatch.setattr(model, "_run_passage", count)
     assert peak(16) < 1.5 * peak(5)
     assert (sum(heard), max(heard) <= 120 * RATE) == (21 * 60 * RATE, True)

@@ -6,8 +6,8 @@ import pytest
 import soxr
 
 from ser_plugins.errors import AudioError
-from ser_plugins.inference.live import Stream
-from ser_plugins.inference.result import Prediction
+from ser_plugins.inference import Prediction
+from ser_plugins.inference.timeline import Stream
 from tests.audio.sounds import RATE, talk
 
 SPEECH = talk(2, pause=0.6)[0]

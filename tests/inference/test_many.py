@@ -13,11 +13,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ser_plugins import EmotionClassifier
 from ser_plugins.audio import read_audio, streams
-from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import AudioError
 from ser_plugins.inference import batching
-from ser_plugins.inference.batching import Batcher
-from ser_plugins.inference.recordings import SpeechResult, embed_recording
+from ser_plugins.inference.batching import Runner
 from ser_plugins.inference.workers import AHEAD, in_threads, on_cores, share_out
 from tests.audio.sounds import RATE, talk
 
@@ -44,7 +42,7 @@ def two_threads():
 def test_results_come_in_order_and_a_bad_file_stops_nothing(
     classifier, files, monkeypatch, together
 ):
-    monkeypatch.setattr(EmotionClassifier, "_decided_together", together)
+    monkeypatch.setattr(EmotionClassifier, "_scored_together", together)
     monkeypatch.setattr(streams, "_LONGEST", 4 * RATE)  # long.wav becomes several passages
     first, missing, *others = classifier.predict_many(files, threshold=0.5)
     assert isinstance(missing, AudioError) and "missing.wav" in str(missing)
@@ -77,32 +75,52 @@ def test_workers_take_one_thread_each_and_leave_other_threads_theirs(two_threads
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("many", [1, 1000], ids=["processes", "threads"])
-def test_the_gpus_batches_change_no_result(classifier, files, monkeypatch, many):
-    network = classifier.recognizer
+def test_the_gpus_batches_change_no_result(classifier, files, monkeypatch, batch_as_a_gpu, many):
     monkeypatch.setattr(batching, "MANY_FILES", many)
     monkeypatch.setattr(streams, "_LONGEST", 4 * RATE)  # long.wav becomes several passages
-    monkeypatch.setattr(network.conditioner, "segment_length", round(1.3 * RATE))
-    batcher = Batcher(network, torch.device("cpu"), torch.float32, batch_samples=3 * RATE)
-    for found, path in zip(batcher.embed_many(files, None), files, strict=True):
-        alone = embed_recording(classifier.mods.embedding_model.embed, path, None)
-        if isinstance(alone, SpeechResult) and alone.seconds:
-            np.testing.assert_allclose(found.value, alone.value, atol=1e-4)
-            assert found.seconds == alone.seconds
+    monkeypatch.setattr(classifier.recognizer.conditioner, "segment_length", round(1.3 * RATE))
+    expected = list(classifier._run_many(files, None))
+    sizes = batch_as_a_gpu(seconds=3)
+    for found, alone in zip(classifier._run_many(files, None), expected, strict=True):
+        if isinstance(alone, AudioError):
+            assert str(found) == str(alone)
         else:
-            assert repr(found) == repr(alone)
+            torch.testing.assert_close(found.outputs, alone.outputs, atol=1e-4, rtol=0)
+            assert found.speech_seconds == alone.speech_seconds
+    assert max(sizes) > 1
+
+
+def test_a_batch_holds_one_keys_segments_of_like_length_within_the_budget(batch_as_a_gpu):
+    batch_as_a_gpu(seconds=4)
+    batches = []
+
+    def forward(key, batch):
+        batches.append((key, [len(segment) // RATE for segment in batch]))
+        return [f"{key}{length}" for length in batches[-1][1]]
+
+    def cut(item):
+        return None, {key: [torch.ones(n * RATE) for n in own] for key, own in item.items()}
+
+    items = [{"a": [1, 2], "b": [1]}, {}, {"a": [5, 1, 2], "b": [2]}]
+    results = Runner(forward, "cpu").map(items, cut, lambda _, results: results)
+    assert list(results) == [{k: [f"{k}{n}" for n in own] for k, own in i.items()} for i in items]
+    assert batches == [("a", [5]), ("a", [2, 2]), ("a", [1, 1]), ("b", [2, 1])]
+
+
+def read_whole(path):
+    try:
+        return None, {"whole": [torch.tensor(read_audio(Path(path)))]}
+    except AudioError as error:
+        return str(error), {}
 
 
 @pytest.fixture
-def read(monkeypatch):
+def read(monkeypatch, batch_as_a_gpu):
     """The lengths that reading processes find, or their faults, one recording at a time."""
     monkeypatch.setattr(batching, "MANY_FILES", 1)
-    conditioner = Conditioner()
-
-    def read(paths):
-        for found in batching.read_many(conditioner, paths, None, torch.device("cpu")):
-            yield sum(map(len, batching.segments_of(found))) or str(found)
-
-    return read
+    batch_as_a_gpu(seconds=1)
+    runner = Runner(lambda _, batch: list(map(len, batch)), "cpu")
+    return lambda paths: runner.map(paths, read_whole, lambda fault, own: fault or own["whole"][0])
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -124,13 +142,13 @@ def test_calls_that_overlap_or_break_off_keep_their_own_files(files, read):
     assert list(read(paths)) == lengths
 
 
-def test_batches_run_without_the_tf32_that_speechbrain_allows(classifier, demo):
+def test_batches_run_without_the_tf32_that_speechbrain_allows(classifier, demo, batch_as_a_gpu):
     matmul, allowed = torch.backends.cuda.matmul, []
     matmul.allow_tf32 = True  # as importing SpeechBrain has left it
     network = classifier.recognizer
-    batcher = Batcher(network, torch.device("cpu"), torch.float32, batch_samples=3 * RATE)
+    batch_as_a_gpu(seconds=3)
     with network.register_forward_pre_hook(lambda *_: allowed.append(matmul.allow_tf32)):
-        batcher.embed(read_audio(demo.clips[0].path))
+        classifier.predict(demo.clips[0].path)
     assert (allowed, matmul.allow_tf32) == ([False], True)
 
 

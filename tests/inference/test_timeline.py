@@ -13,8 +13,7 @@ from ser_plugins.audio import read_audio
 from ser_plugins.audio.phrases import find_phrases
 from ser_plugins.cli.plot import plot_timeline
 from ser_plugins.errors import AudioError, SettingsError
-from ser_plugins.inference import annotations
-from ser_plugins.inference.result import Prediction
+from ser_plugins.inference import Prediction, annotations
 from ser_plugins.inference.timeline import Stretch, label_phrases, smooth
 from tests.audio.sounds import RATE, encode, record, ring, talk, write
 

@@ -18,7 +18,7 @@ from websockets.sync.client import connect
 from ser_plugins.audio import read_audio
 from ser_plugins.audio.decoding import Header
 from ser_plugins.errors import SettingsError
-from ser_plugins.inference.result import Prediction
+from ser_plugins.inference import Prediction
 from ser_plugins.serving import uploads
 from ser_plugins.serving.server import listen
 from tests.audio.sounds import RATE, write

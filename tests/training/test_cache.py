@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from ser_plugins.audio import read_audio
-from ser_plugins.training import cache as cache_module
+from ser_plugins.inference import batching
 from ser_plugins.training.cache import FeatureCache
 from ser_plugins.training.pipeline import SegmentDataset, SimilarLengths, make_loader
 
@@ -89,6 +89,26 @@ def test_threads_fill_it_as_one_does(network, demo, tmp_path, monkeypatch):
         torch.set_num_threads(before)
 
 
+def test_a_gpus_batches_fill_it_as_single_segments_do(
+    network, demo, tmp_path, monkeypatch, batch_as_a_gpu
+):
+    model, clips = network(), demo.clips[:50:10]
+    model.conditioner.segment_length = 16_000
+    alone = FeatureCache(model)
+    alone.fill(clips, 1, "cpu", progress=False)
+    monkeypatch.setenv("SER_CACHE", str(tmp_path / "batched"))
+    batched = filled(model, clips[0])
+    next(batched.folders["mfcc"].glob("*.safetensors")).unlink()  # so that it lacks one level
+    sizes = batch_as_a_gpu(seconds=4)
+    FeatureCache(model).fill(clips, 1, "cpu", progress=False)
+    assert max(sizes) > 2
+    for clip in clips:
+        for segment in range(alone.segment_count(clip, 0)):
+            for name, features in alone.read(clip, 0, segment).items():
+                found = batched.read(clip, 0, segment)[name]
+                torch.testing.assert_close(vars(found), vars(features), atol=2e-3, rtol=2e-3)
+
+
 def test_jobs_that_fill_it_at_once_share_the_work(network, demo, monkeypatch):
     model, written, write = network(), [], FeatureCache._write
 
@@ -99,7 +119,7 @@ def test_jobs_that_fill_it_at_once_share_the_work(network, demo, monkeypatch):
             FeatureCache(model).fill(demo.clips[:8], 1, "cpu", progress=False)
 
     monkeypatch.setattr(FeatureCache, "_write", with_another_job_meanwhile)
-    monkeypatch.setattr(cache_module, "on_cores", map)
+    monkeypatch.setattr(batching, "on_cores", map)
     FeatureCache(model).fill(demo.clips[:8], 1, "cpu", progress=False)
     assert len(written) == len(set(written)) == 8 * len(model.extractors())
 
@@ -124,7 +144,7 @@ def test_a_killed_writer_leaves_no_entry(network, demo, tmp_path, monkeypatch):
 
     model, clip = network(), demo.clips[0]
     with monkeypatch.context() as patch:
-        patch.setattr("ser_plugins.inference.tensor_files.save_file", die_midway)
+        patch.setattr("ser_plugins.levels.weights.save_file", die_midway)
         with pytest.raises(KeyboardInterrupt):
             filled(model, clip)
     assert list(tmp_path.rglob("*.safetensors")) == []

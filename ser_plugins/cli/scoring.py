@@ -27,9 +27,9 @@ from ser_plugins.evaluation.outputs import (
     write_outputs,
 )
 from ser_plugins.evaluation.predictions import Predictions
-from ser_plugins.inference.labeller import Labeller
 from ser_plugins.inference.loading import open_model
 from ser_plugins.inference.location import locate_model
+from ser_plugins.inference.predictor import Predictor
 from ser_plugins.inference.training_clips import count_trained_on
 from ser_plugins.storage import check_writable
 
@@ -94,7 +94,9 @@ def _check_output(folder: Path, overwrite: bool) -> None:
         raise SettingsError(f"{folder} holds results: give another --output_folder, or --overwrite")
 
 
-def _predict(model: Labeller, dataset: Dataset, degrade: str | None) -> tuple[Dataset, Predictions]:
+def _predict(
+    model: Predictor, dataset: Dataset, degrade: str | None
+) -> tuple[Dataset, Predictions]:
     clips, rows, speechless = [], [], []
     results = model.predict_many((_audio(clip, degrade) for clip in dataset.clips), SAMPLE_RATE)
     progress = tqdm(dataset.clips, "Labelling", unit="clip", disable=None)

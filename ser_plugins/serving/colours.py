@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import cycle
 
-from ser_plugins.inference.result import UNSURE
+from ser_plugins.corpora.vocabulary import UNSURE
 
 _USUAL = {
     "angry": "#e0484d",

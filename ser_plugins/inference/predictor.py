@@ -1,0 +1,309 @@
+"""From a file or an array to a `Prediction`, whichever runtime holds the model. No torch here.
+
+A recording is decoded in blocks, and its speech is cut into passages of at most two minutes. The
+model cuts a passage into segments, and gives outputs for each. Their means make the prediction.
+"""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ser_plugins.audio import (
+    SAMPLE_RATE,
+    Source,
+    from_samples,
+    is_encoded,
+    rereadable,
+    stream_audio,
+)
+from ser_plugins.audio.files import collect_files
+from ser_plugins.audio.samples import from_channels
+from ser_plugins.audio.sources import name_of
+from ser_plugins.audio.speech import SpokenPassages
+from ser_plugins.errors import AudioError, AudioWarning, ModelError
+from ser_plugins.evaluation.short_speech import flatten
+from ser_plugins.inference import Prediction
+from ser_plugins.inference.timeline import (
+    SMOOTHING,
+    Stream,
+    Stretch,
+    label_phrases,
+    phrases_of,
+    smooth,
+    tracks_of,
+    warning_of,
+    with_warning,
+)
+
+Audio = Source | ArrayLike
+Outputs = dict[str, np.ndarray]  # a model's outputs, by name
+
+
+@dataclass(frozen=True)
+class Recording:
+    """What the model made of one recording."""
+
+    outputs: Outputs  # the means over its segments; empty if it has no speech
+    speech_seconds: float
+    warning: str | None  # what is missing of damaged audio
+
+
+@dataclass(frozen=True)
+class LongRecording:
+    """A recording of several passages, which a worker hands back to be read as a stream."""
+
+    audio: Audio
+
+
+Outcome = Recording | LongRecording | AudioError
+
+
+class Predictor(ABC):
+    """What a model folder and an exported model have in common. Threads may share one."""
+
+    @property
+    @abstractmethod
+    def labels(self) -> list[str]:
+        """The emotions, in the order of the scores."""
+
+    @property
+    @abstractmethod
+    def members(self) -> list[str]:
+        """The names of an ensemble's members. Any other model has none."""
+
+    @property
+    @abstractmethod
+    def about(self) -> dict[str, Any]:
+        """What the model was trained on, how it scored, and any caveats."""
+
+    @property
+    @abstractmethod
+    def can_enrol(self) -> bool: ...
+
+    def predict(
+        self,
+        audio: Audio,
+        sample_rate: int | None = None,
+        *,
+        start: float | None = None,
+        end: float | None = None,
+        channel: int | None = None,
+        voice: np.ndarray | None = None,
+        threshold: float = 0.0,
+    ) -> Prediction:
+        """Label a file (from `start` to `end` seconds, if given), or samples at `sample_rate`.
+
+        Args:
+            audio: A path, a file's bytes, an open binary file, or an array.
+            channel: Use this channel alone. The first is 1.
+            voice: This speaker's voice, from `enroll`.
+            threshold: Answer "unsure" when no emotion is this likely.
+        """
+        blocks = read_blocks(audio, sample_rate, start, end, channel)
+        return self._predictions([self._run_blocks(blocks)], voice, threshold)[0]
+
+    def predict_many(
+        self,
+        audios: Iterable[Audio],
+        sample_rate: int | None = None,
+        *,
+        voice: np.ndarray | None = None,
+        threshold: float = 0.0,
+    ) -> Iterator[Prediction | AudioError]:
+        """`predict` for each file or array, in order, and faster. Bad audio yields its error.
+
+        It reads a bounded number of recordings ahead, so `audios` may be of any length.
+        """
+        if is_encoded(audios):
+            raise AudioError(f"{name_of(audios)}: predict_many takes a list of recordings, not one")
+        results = self._run_many(audios, sample_rate)
+        while group := list(islice(results, self._scored_together)):
+            readable = [result for result in group if not isinstance(result, AudioError)]
+            predictions = iter(self._predictions(readable, voice, threshold))
+            yield from (r if isinstance(r, AudioError) else next(predictions) for r in group)
+
+    def timeline(
+        self,
+        audio: Audio,
+        sample_rate: int | None = None,
+        *,
+        per_channel: bool = False,
+        smoothing: float = SMOOTHING,
+        voice: np.ndarray | None = None,
+        threshold: float = 0.0,
+    ) -> Iterator[Stretch]:
+        """Find the speech in a file, or in samples at `sample_rate`, and label each stretch.
+
+        Args:
+            per_channel: Label each channel on its own, as for the two sides of a call.
+            smoothing: Speech within this many seconds of a stretch counts towards its scores.
+            voice, threshold: As for `predict`.
+        """
+        predict_many = partial(self.predict_many, sample_rate=SAMPLE_RATE, voice=voice)
+        tracks = tracks_of(audio, sample_rate, per_channel)
+        stretches = smooth(label_phrases(phrases_of(tracks), predict_many), smoothing, threshold)
+        return with_warning(stretches, tracks, name_of(audio) if is_encoded(audio) else "the array")
+
+    def stream(
+        self,
+        sample_rate: int,
+        *,
+        channels: int = 1,
+        voice: np.ndarray | None = None,
+        threshold: float = 0.0,
+    ) -> Stream:
+        """Start labelling live audio: `feed` the stream each chunk, then `close` it."""
+        predict = partial(self.predict, sample_rate=SAMPLE_RATE, voice=voice, threshold=threshold)
+        return Stream(predict, sample_rate, channels)
+
+    def enroll(self, clips: Audio | Iterable[Audio], sample_rate: int | None = None) -> np.ndarray:
+        """One speaker's voice, for `predict`, from a folder or a list of their unlabelled clips."""
+        if not self.can_enrol:
+            raise ModelError(
+                "this model cannot enrol a speaker: that takes a cross-fusion model with a probe, "
+                "trained on three named speakers or more"
+            )
+        given: Any = collect_files([Path(clips)]) if isinstance(clips, str | PathLike) else clips
+        listed = [given] if is_encoded(given) else list(given)
+        spoken = [result.outputs for result in self._run_all(listed, sample_rate) if result.outputs]
+        if not spoken:
+            raise AudioError("no speech was found in the enrolment clips")
+        return stack_outputs(spoken)["embeddings"]
+
+    @abstractmethod
+    def _run_passage(self, passage: np.ndarray) -> Outputs:
+        """The outputs for each of its segments, computed with all the cores."""
+
+    @abstractmethod
+    def _run_parallel(self, audios: Iterable[Audio], sample_rate: int | None) -> Iterator[Outcome]:
+        """`read_single_passage`, the model and `with_outputs` for each, in order."""
+
+    @abstractmethod
+    def _probabilities(self, outputs: Outputs, voice: np.ndarray | None) -> np.ndarray:
+        """Outputs with a row for each recording, to [recordings, labels]."""
+
+    @property
+    def _scored_together(self) -> int:
+        """How many recordings `predict_many` gathers for one call to `_probabilities`."""
+        return 1
+
+    def _run_blocks(self, blocks: Iterable[np.ndarray]) -> Recording:
+        passages = SpokenPassages(blocks)
+        outputs = mean_outputs(map(self._run_passage, passages))
+        return Recording(outputs, passages.seconds, warning_of(blocks))
+
+    def _run_many(
+        self, audios: Iterable[Audio], sample_rate: int | None
+    ) -> Iterator[Recording | AudioError]:
+        """Short recordings run side by side. A long or a lone one gets all the cores."""
+        rest = iter(audios)
+        first = list(islice(rest, 2))
+        audios = audios if isinstance(audios, Sequence) else chain(first, rest)
+        outcomes: Iterable[Outcome] = map(LongRecording, first)
+        if len(first) > 1:
+            outcomes = self._run_parallel(audios, sample_rate)
+        for outcome in outcomes:
+            if isinstance(outcome, LongRecording):
+                try:
+                    outcome = self._run_blocks(read_blocks(outcome.audio, sample_rate))
+                except AudioError as error:
+                    outcome = error
+            yield outcome
+
+    def _run_all(self, audios: list[Audio], sample_rate: int | None) -> Iterator[Recording]:
+        """`_run_many`, but bad audio raises its error, and damaged audio issues its warning."""
+        for audio, result in zip(audios, self._run_many(audios, sample_rate), strict=True):
+            if isinstance(result, AudioError):
+                raise result
+            if result.warning and is_encoded(audio):
+                warnings.warn(f"{name_of(audio)}: {result.warning}", AudioWarning, stacklevel=2)
+            yield result
+
+    def _predictions(
+        self, recordings: list[Recording], voice: np.ndarray | None, threshold: float
+    ) -> list[Prediction]:
+        spoken = [recording.outputs for recording in recordings if recording.outputs]
+        rows = iter(self._probabilities(stack_outputs(spoken), voice) if spoken else [])
+        return [
+            self._prediction(recording, next(rows), threshold)
+            if recording.outputs
+            else Prediction(None, {}, warning=recording.warning)
+            for recording in recordings
+        ]
+
+    def _prediction(
+        self, recording: Recording, probabilities: np.ndarray, threshold: float
+    ) -> Prediction:
+        def scores(row: np.ndarray) -> dict[str, float]:
+            if not np.isfinite(row).all():
+                raise ModelError("the model's scores are not numbers: its weights are damaged")
+            flattened = flatten(row, recording.speech_seconds, self.about)
+            return dict(zip(self.labels, flattened.tolist(), strict=True))
+
+        rows = np.split(recording.outputs["embeddings"], len(self.members)) if self.members else []
+        members = {n: Prediction.of(scores(row)) for n, row in zip(self.members, rows, strict=True)}
+        prediction = Prediction.of(scores(probabilities), threshold)
+        return replace(prediction, members=members, warning=recording.warning)
+
+
+def read_blocks(
+    audio: Audio,
+    sample_rate: int | None,
+    start: float | None = None,
+    end: float | None = None,
+    channel: int | None = None,
+) -> Iterable[np.ndarray]:
+    """A file or an array as mono samples at 16 kHz."""
+    if is_encoded(audio):
+        return stream_audio(audio, start, end, channel=channel)
+    if sample_rate is None:
+        raise AudioError("samples need their rate: predict(samples, sample_rate=...)")
+    if start is not None or end is not None:
+        raise AudioError("start and end are for files: slice the samples instead")
+    if channel is None:
+        return [from_samples(audio, sample_rate)]
+    channels = from_channels(audio, sample_rate)
+    if not 1 <= channel <= len(channels):
+        raise AudioError(f"the array: has no channel {channel}")
+    return [channels[channel - 1]]
+
+
+def read_single_passage(audio: Audio, sample_rate: int | None) -> tuple[Outcome, np.ndarray | None]:
+    """A recording, as yet without outputs, and its speech if that is one passage."""
+    try:
+        audio = rereadable(audio) if is_encoded(audio) else audio
+        passages = SpokenPassages(blocks := read_blocks(audio, sample_rate))
+        first = list(islice(passages, 2))
+    except AudioError as error:
+        return error, None
+    if len(first) > 1:
+        return LongRecording(audio), None
+    return Recording({}, passages.seconds, warning_of(blocks)), first[0] if first else None
+
+
+def with_outputs(outcome: Outcome, segments: Outputs) -> Outcome:
+    assert isinstance(outcome, Recording)
+    return replace(outcome, outputs=mean_outputs([segments]))
+
+
+def mean_outputs(passages: Iterable[Outputs]) -> Outputs:
+    """Each output's mean over all the segments, holding one passage's at a time."""
+    totals: Outputs = {}
+    count = 0
+    for outputs in passages:
+        totals = {name: totals.get(name, 0) + rows.sum(0, float) for name, rows in outputs.items()}
+        count += len(outputs["embeddings"])
+    return {name: (total / count).astype(np.float32) for name, total in totals.items()}
+
+
+def stack_outputs(recordings: Sequence[Outputs]) -> Outputs:
+    return {name: np.stack([outputs[name] for outputs in recordings]) for name in recordings[0]}
