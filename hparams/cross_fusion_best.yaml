@@ -35,9 +35,10 @@ wav_augment:
 encoder: facebook/wav2vec2-base-960h
 encoder_layers: 6
 frame_layers: [3]
-second_encoder: openai/whisper-small
-second_encoder_layers: 7
-second_frame_layers: [5]
+second_encoder: openai/whisper-large-v3-turbo
+second_encoder_layers: 24
+second_frame_layers: [20]
+padding_keys: true
 frame_dropout: 0.15
 units: true
 freeze: true
@@ -76,6 +77,7 @@ levels:
     encoder: !new:ser_plugins.levels.Whisper
       source: !ref <second_encoder>
       layers: !ref <second_encoder_layers>
+      padding_keys: !ref <padding_keys>
     frame_layers: !ref <second_frame_layers>
     freeze: !ref <freeze>
     units: !ref <units>

@@ -9,7 +9,7 @@ import torch
 
 from ser_plugins.audio import SAMPLE_RATE
 from ser_plugins.errors import ModelError
-from ser_plugins.exporting.sounds import syllables
+from ser_plugins.audio.syllables import syllables
 from ser_plugins.inference.exported import ExportedModel, reason_for
 from ser_plugins.model import Network, Recognizer
 

@@ -11,7 +11,7 @@ from onnx.parser import parse_graph
 from ser_plugins.audio import SAMPLE_RATE
 from ser_plugins.ensemble import Ensemble
 from ser_plugins.exporting.int8 import quantize
-from ser_plugins.exporting.sounds import syllables
+from ser_plugins.audio.syllables import syllables
 from ser_plugins.exporting.tracing import trace
 from ser_plugins.model import Network, Recognizer
 

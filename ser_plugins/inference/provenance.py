@@ -13,7 +13,7 @@ from ser_plugins.errors import ModelError, SettingsError
 from ser_plugins.hub_errors import hub_errors
 from ser_plugins.levels import Encoder
 from ser_plugins.levels.encoder import FrozenEncoder
-from ser_plugins.levels.pretrained import CHECKPOINT_FILE, HubCheckpoint, PretrainedEncoder
+from ser_plugins.levels.pretrained import CHECKPOINT_FILE, HubCheckpoint, PretrainedEncoder, empty_encoders
 from ser_plugins.levels.weights import tensors_digest
 from ser_plugins.model import Recognizer
 from ser_plugins.plugins import Plugin
@@ -86,7 +86,8 @@ def fetch_weights(
     name, revision = checkpoint
     with hub_errors(f"the encoder {name}@{revision}"):
         file = Path(hf_hub_download(name, CHECKPOINT_FILE, revision=revision, **hub_options))
-    fetched = type(encoder)(**encoder.settings() | {"source": str(file.parent)})
+    with empty_encoders():
+        fetched = type(encoder)(**encoder.settings() | {"source": str(file.parent)})
     if parameters_digest(fetched) != digest:
         raise ModelError(
             f"{name}@{revision} is not the encoder that the model was trained on. "

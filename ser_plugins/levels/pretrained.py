@@ -17,7 +17,7 @@ from ser_plugins.levels.encoder import MaskedEncoder
 
 CHECKPOINT_FILE = "model.safetensors"
 
-_empty: ContextVar[bool] = ContextVar("empty encoders", default=False)
+saved_state_follows: ContextVar[bool] = ContextVar("saved state follows", default=False)
 
 
 class HubCheckpoint(NamedTuple):
@@ -42,7 +42,7 @@ class PretrainedEncoder(MaskedEncoder):
     def make_network(self, source: str | None) -> Any:
         """The network of `self.config`, with the weights of `source` in their own precision."""
         if source is None:
-            with torch.device("meta") if _empty.get() else nullcontext():
+            with torch.device("meta") if saved_state_follows.get() else nullcontext():
                 return AutoModel.from_config(self.config, dtype=torch.float32)
         with loading(source):
             # With its kernels on, transformers fetches and runs code from the hub once on a GPU.
@@ -63,12 +63,12 @@ class PretrainedEncoder(MaskedEncoder):
 
 @contextmanager
 def empty_encoders() -> Iterator[None]:
-    """An encoder that is built from a configuration gets no weights, since saved ones follow."""
-    token = _empty.set(True)
+    """An encoder gets no random weights and computes nothing, since saved tensors follow."""
+    token = saved_state_follows.set(True)
     try:
         yield
     finally:
-        _empty.reset(token)
+        saved_state_follows.reset(token)
 
 
 def cut_config(

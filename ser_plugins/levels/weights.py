@@ -14,9 +14,14 @@ from ser_plugins.levels.precision import HALF
 from ser_plugins.storage import atomic
 
 
+class Derived(nn.Module):
+    """Holds tensors that follow from other weights. Their last digits depend on the CPU."""
+
+
 def weights_digest(module: nn.Module) -> str:
-    """A hash of every tensor in the module's state."""
-    return tensors_digest(module.state_dict().values())
+    """A hash of every tensor in the module's state, but for the derived ones."""
+    derived = tuple(f"{n}." for n, part in module.named_modules() if isinstance(part, Derived))
+    return tensors_digest(t for n, t in module.state_dict().items() if not n.startswith(derived))
 
 
 def tensors_digest(tensors: Iterable[Tensor]) -> str:

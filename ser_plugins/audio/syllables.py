@@ -1,4 +1,4 @@
-"""Synthetic speech, on which an export is calibrated and checked."""
+"""Synthetic speech, for where a model must be run and no recording is at hand."""
 
 import numpy as np
 
