@@ -14,27 +14,42 @@ from torch import Tensor, nn
 from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import SettingsError
 from ser_plugins.levels import Extractor, Features, Sequences
+from ser_plugins.levels.familiarity import Familiarity, summarise
 from ser_plugins.levels.precision import full_precision
 from ser_plugins.plugins import Plugin
 from ser_plugins.tasks import Emotion, Task
 from ser_plugins.tasks.base import Targets
 from ser_plugins.tasks.heads import AuxiliaryHead
 
+RESERVED_NAMES = (
+    *("emotion", "probe", "waveform", "probabilities", "unfamiliar"),
+    *("embeddings", "posteriors", "enrolment_logits", "distance"),
+)
+
+Outputs = dict[str, Tensor]  # by name, with a row for each segment; a clip's are their means
+
 
 class Recognizer(Plugin, nn.Module, ABC):
-    """Anything that can be saved and asked for an emotion: one network, or an ensemble."""
+    """Anything that can be saved and asked for an emotion: one network, or an ensemble.
+
+    Its outputs are `embeddings` and uncalibrated `posteriors`. It may also give `distance` from
+    its training data, `enrolment_logits`, and the predictions of each auxiliary task.
+    """
 
     labels: list[str]
-    embedding_width: int
     saved_encoder_names: Sequence[str] = ()  # as the folder that it was loaded from gave them
 
     @abstractmethod
-    def embed(self, waveform: Tensor) -> Tensor:
-        """[samples] to [segments, embedding_width]. A clip's embedding is the mean of its rows."""
+    def output_widths(self) -> dict[str, int]:
+        """The outputs that it gives, in order, and the width of each one's rows."""
 
     @abstractmethod
-    def decide(self, embeddings: Tensor) -> Tensor:
-        """Clip embeddings, [..., embedding_width], to class probabilities, [..., labels]."""
+    def run(self, waveform: Tensor) -> Outputs:
+        """[samples] to outputs, each [segments, width]."""
+
+    @abstractmethod
+    def decide(self, clips: Outputs) -> Tensor:
+        """Clips' outputs, each [..., width], to class probabilities, [..., labels]."""
 
     @property
     def can_enrol(self) -> bool:
@@ -43,8 +58,8 @@ class Recognizer(Plugin, nn.Module, ABC):
     def all_extractors(self) -> list[Extractor]:
         return [part for part in self.modules() if isinstance(part, Extractor)]
 
-    def decide_enrolled(self, embeddings: Tensor, enrolment: Tensor) -> Tensor:
-        """`decide`, for the speaker of the clips whose embeddings are the rows of `enrolment`."""
+    def decide_enrolled(self, clips: Outputs, voice: Outputs) -> Tensor:
+        """`decide`, for the speaker whose enrolment clips' outputs are the rows of `voice`."""
         raise NotImplementedError
 
 
@@ -56,18 +71,27 @@ class Batch:
     emotions: Tensor  # the index of its label, whatever the tasks train on
     targets: dict[str, Targets]  # by task
     speakers: Tensor
-    weights: Tensor  # average 1 over the set, and give each emotion the same total
+    weights: Tensor  # average 1 over the set, and give each emotion of each corpus one total
     clips: Tensor  # which clip the segment was cut from
+    corpora: Tensor
+    rivals: Tensor  # [batch, labels]: false for a label that the clip says nothing against
 
     def pin_memory(self) -> "Batch":
         """For a DataLoader with `pin_memory`. The frames are nearly all of a batch's size."""
         pinned = {k: v.with_frames(v.frames.pin_memory()) for k, v in self.features.items()}
         return replace(self, features=pinned)
 
+    def among_rivals(self, logits: Tensor) -> Tensor:
+        """The logits, with no probability left for a label that a row says nothing against."""
+        return logits.float().where(self.rivals, -1e4)
+
     def to(self, device: torch.device | str) -> "Batch":
         features = {name: level.to(device) for name, level in self.features.items()}
         targets = {name: task.to(device) for name, task in self.targets.items()}
-        columns = (column.to(device) for column in (self.speakers, self.weights, self.clips))
+        columns = (
+            column.to(device)
+            for column in (self.speakers, self.weights, self.clips, self.corpora, self.rivals)
+        )
         return Batch(features, self.emotions.to(device), targets, *columns)
 
 
@@ -76,18 +100,11 @@ class Output:
     logits: Tensor  # [batch, labels]
     embedding: Tensor  # [batch, width]
     auxiliary: dict[str, Tensor] = field(default_factory=dict)  # the other tasks' outputs
-
-    def rows(self) -> Tensor:
-        """The embedding with the class probabilities after it, as `Network.embed` gives it."""
-        return torch.cat([self.embedding.float(), self.logits.float().softmax(-1)], dim=-1)
+    enrolment_logits: Tensor | None = field(default=None, kw_only=True)
 
 
 class Network(Recognizer):
-    """A trainable model. A subclass supplies `extractors` and `forward`, and gets the rest.
-
-    Its embedding is the network's `width` values followed by the class probabilities, so that
-    averaging the embeddings of a clip's segments also averages their posteriors.
-    """
+    """A trainable model. A subclass supplies `extractors` and `forward`, and gets the rest."""
 
     starts_fitted = False  # whether `prepare` alone gives a model that training has to beat
     averaging = 0.0  # the decay of a moving average of the weights, if the model asks for one
@@ -97,7 +114,8 @@ class Network(Recognizer):
         super().__init__()
         self.labels = list(labels)
         self.conditioner = conditioner
-        self.embedding_width = width + len(labels)
+        self.embedding_width = width
+        self.familiarity: Familiarity | None = None  # until it is fitted, after training
         self.register_buffer("fitted_temperature", None)
         self.emotion_task = Emotion()
         self.emotion_task.connect(labels)
@@ -108,7 +126,7 @@ class Network(Recognizer):
         if isinstance(task, Emotion):
             self.emotion_task = task
             task.connect(self.labels)
-        elif not task.name.isidentifier() or task.name in (*dir(self), "emotion", "probe"):
+        elif not task.name.isidentifier() or task.name in (*dir(self), *RESERVED_NAMES):
             raise SettingsError(f"a task cannot be named {task.name!r}: give it an unused word")
         else:
             self.auxiliary_heads[task.name] = AuxiliaryHead(task, width)
@@ -138,20 +156,39 @@ class Network(Recognizer):
     def loss(self, output: Output, batch: Batch) -> Tensor:
         """The emotion's class-weighted loss, plus α times each auxiliary task's."""
         rows, emotions = batch.targets[self.emotion_task.name]
-        loss = self.emotion_task.loss(output.logits[rows], emotions, batch.weights[rows])
-        for name, head in self.auxiliary_heads.items():
-            loss = loss + head.loss(output.auxiliary[name], batch.targets[name])
+        logits = batch.among_rivals(output.logits)
+        loss = self.emotion_task.loss(logits[rows], emotions, batch.weights[rows])
+        for name, outputs in output.auxiliary.items():
+            loss = loss + self.auxiliary_heads[name].loss(outputs, batch.targets[name])
         return loss
 
-    def embed(self, waveform: Tensor) -> Tensor:
-        return torch.cat([self.embed_batch([segment]) for segment in self.conditioner(waveform)])
+    def output_widths(self) -> dict[str, int]:
+        widths = {"embeddings": self.embedding_width, "posteriors": len(self.labels)}
+        widths |= {} if self.familiarity is None else {"distance": 1}
+        return widths | {name: head.task.width for name, head in self.auxiliary_heads.items()}
 
-    def embed_batch(self, segments: Sequence[Tensor]) -> Tensor:
-        """Conditioned segments to [segments, embedding_width], in one pass."""
-        return self(self.extract_batch(segments)).rows()
+    def run(self, waveform: Tensor) -> Outputs:
+        segments = [self.run_batch([segment]) for segment in self.conditioner(waveform)]
+        return {name: torch.cat([rows[name] for rows in segments]) for name in segments[0]}
 
-    def decide(self, embeddings: Tensor) -> Tensor:
-        probabilities = embeddings[..., -len(self.labels) :]
+    def run_batch(self, segments: Sequence[Tensor]) -> Outputs:
+        """Conditioned segments to their outputs, in one pass."""
+        features = self.extract_batch(segments)
+        return self.name_outputs(self(features), features)
+
+    def name_outputs(self, output: Output, features: Mapping[str, Sequences]) -> Outputs:
+        """From what `forward` made of these features, to the outputs of `output_widths`."""
+        outputs = {"embeddings": output.embedding, "posteriors": output.logits.float().softmax(-1)}
+        if self.familiarity is not None:
+            outputs["distance"] = self.familiarity(summarise(features))
+        if output.enrolment_logits is not None:
+            outputs["enrolment_logits"] = output.enrolment_logits
+        for name, values in output.auxiliary.items():
+            outputs[name] = self.auxiliary_heads[name].task.predict(values.float())
+        return {name: outputs[name].float() for name in self.output_widths()}
+
+    def decide(self, clips: Outputs) -> Tensor:
+        probabilities = clips["posteriors"]
         if self.fitted_temperature is None:
             return probabilities
         return self.emotion_task.apply_temperature(probabilities, self.fitted_temperature)
@@ -193,4 +230,7 @@ class Network(Recognizer):
     def _load_from_state_dict(self, state: Mapping[str, Tensor], prefix: str, *rest: Any) -> None:
         if f"{prefix}fitted_temperature" in state:
             self.calibrate(1.0)  # makes room for it
+        if f"{prefix}familiarity.mean" in state:
+            names = ("mean", "scale", "components", "threshold")
+            self.familiarity = Familiarity(*(state[f"{prefix}familiarity.{n}"] for n in names))
         super()._load_from_state_dict(state, prefix, *rest)

@@ -9,7 +9,7 @@ import pytest
 
 from ser_plugins.audio import read_audio
 from ser_plugins.corpora import make_folds
-from ser_plugins.inference.training_clips import (
+from ser_plugins.evaluation.training_clips import (
     TRAINING_CLIPS,
     count_trained_on,
     save_training_clips,

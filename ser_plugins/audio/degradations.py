@@ -12,6 +12,7 @@ import soxr
 from numpy.random import Generator
 
 from ser_plugins.audio import SAMPLE_RATE
+from ser_plugins.audio.syllables import SYLLABLE, syllables
 from ser_plugins.errors import SettingsError
 
 AUGMENTATION_VERSION = 2  # raise it when a step changes: cached views are named after it
@@ -51,6 +52,22 @@ def babble(samples: np.ndarray, random: Generator, snr_db: float) -> np.ndarray:
         voice = speed(samples[::-1], factor)
         crowd += np.resize(np.roll(voice, random.integers(len(samples))), len(samples))
     return _mix(samples, crowd, snr_db)
+
+
+def voices(samples: np.ndarray, random: Generator, snr_db: float) -> np.ndarray:
+    """Add up to six synthetic talkers. Other clips' voices would bring test speakers along."""
+    crowd = np.zeros(len(samples))
+    for seed in random.integers(2**31, size=random.integers(1, 7)):
+        talker = speed(syllables(1 + len(samples) / SAMPLE_RATE, seed), random.uniform(0.7, 1.3))
+        crowd += np.resize(talker[random.integers(SYLLABLE) :], len(samples))
+    return _mix(samples, crowd, snr_db)
+
+
+def microphone(samples: np.ndarray, random: Generator, spread_db: float) -> np.ndarray:
+    """Filter by a smooth random frequency response, with a gain drawn for each octave."""
+    octaves = np.geomspace(62.5, SAMPLE_RATE / 2, 8)
+    gains = 10 ** (random.normal(0, spread_db, len(octaves)) / 20)
+    return _filtered(samples, lambda hertz: np.interp(hertz, octaves, gains)).astype(np.float32)
 
 
 def reverb(samples: np.ndarray, random: Generator, seconds: float) -> np.ndarray:
@@ -204,11 +221,15 @@ def generator_for(digest: str, view: int = 0) -> Generator:
 
 
 def _coloured(sound: np.ndarray, colour: float) -> np.ndarray:
+    return _filtered(sound, lambda hertz: hertz.clip(min=50) ** (-colour / 2))
+
+
+def _filtered(sound: np.ndarray, gain_at: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     from scipy.fft import next_fast_len
 
     size = next_fast_len(len(sound), real=True)
-    hertz = np.fft.rfftfreq(size, 1 / SAMPLE_RATE).clip(min=50)
-    return np.fft.irfft(np.fft.rfft(sound, size) / hertz ** (colour / 2), size)[: len(sound)]
+    gains = gain_at(np.fft.rfftfreq(size, 1 / SAMPLE_RATE))
+    return np.fft.irfft(np.fft.rfft(sound, size) * gains, size)[: len(sound)]
 
 
 def _wander(length: int, random: Generator) -> np.ndarray:

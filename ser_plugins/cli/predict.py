@@ -59,6 +59,7 @@ def predict(
     """Label audio files with an emotion."""
     from ser_plugins.audio.files import collect_files
     from ser_plugins.cli.printing import PRINTERS, Listing
+    from ser_plugins.evaluation.flattening import UNFAMILIAR_NOTE
     from ser_plugins.inference.timeline import SMOOTHING
 
     files = collect_files(paths)
@@ -87,6 +88,8 @@ def predict(
         if format not in PRINTERS:
             if stretches and (warning := stretches[-1].warning):
                 print(f"Warning: {files[0]}: {warning}", file=sys.stderr)
+            if count := sum(stretch.unfamiliar for stretch in stretches):
+                print(f"Note: {count} stretches are unfamiliar. {UNFAMILIAR_NOTE}", file=sys.stderr)
             _print_annotation(format, files[0], stretches)
             return
         results = ((files[0], stretch) for stretch in stretches)
@@ -98,6 +101,8 @@ def predict(
 
     rows = Listing(results, predictor.members if members else (), places)
     PRINTERS[format](rows, predictor.labels, sys.stdout)
+    if rows.unfamiliar and format is Format.table:
+        print(f"Note: {UNFAMILIAR_NOTE}", file=sys.stderr)
     if rows.failures:
         raise SerError(f"{rows.failures} of {len(files)} files could not be read")
 

@@ -26,7 +26,7 @@ class Listing:
         self, results: Iterable[Result], members: Sequence[str] = (), places: Sequence[str] = ()
     ) -> None:
         self.results, self.members, self.places = results, members, places
-        self.failures = 0
+        self.failures = self.unfamiliar = 0
 
     def __iter__(self) -> Iterator[Row]:
         for path, result in self.results:
@@ -34,12 +34,14 @@ class Listing:
                 self.failures += 1
                 yield {"path": str(path), "error": str(result)}
             else:
+                self.unfamiliar += result.unfamiliar
                 place = {name: getattr(result, name) for name in self.places}
                 yield {"path": str(path), **place, **self._fields(result)}
 
     def _fields(self, prediction: Prediction) -> Row:
         opinions = {name: _verdict(opinion) for name, opinion in prediction.members.items()}
-        fields = _verdict(prediction) | ({"members": opinions} if self.members else {})
+        fields = _verdict(prediction) | {"unfamiliar": prediction.unfamiliar}
+        fields |= {"members": opinions} if self.members else {}
         return fields | ({"warning": prediction.warning} if prediction.warning else {})
 
 
@@ -55,7 +57,7 @@ def print_table(rows: Iterable[Row], labels: list[str], stream: TextIO) -> None:
         elif row["label"] is None:
             line = f"{'no speech':{width}}        {row['path']}"
         else:
-            verdicts = [(row["path"], row)]
+            verdicts = [(row["path"] + "  (unfamiliar)" * row["unfamiliar"], row)]
             verdicts += [(f"  {name}", opinion) for name, opinion in row.get("members", {}).items()]
             line = "\n".join(
                 f"{_place(row)}{verdict['label']:{width}}  "
@@ -75,7 +77,7 @@ def _place(row: Row) -> str:
 def print_csv(rows: Listing, labels: list[str], stream: TextIO) -> None:
     verdict = ["label", *(f"p_{label}" for label in labels)]
     opinions = [f"{member}.{column}" for member in rows.members for column in verdict]
-    columns = ["path", *rows.places, *verdict, *opinions, "error", "warning"]
+    columns = ["path", *rows.places, *verdict, *opinions, "error", "warning", "unfamiliar"]
     write_csv(stream, map(_flatten, rows), columns)
 
 

@@ -16,6 +16,7 @@ from ser_plugins.corpora import Clip, DataOptions, Dataset, LeftOut, load_datase
 from ser_plugins.corpora.options import OnePath
 from ser_plugins.errors import AudioError, DataError, SettingsError
 from ser_plugins.evaluation.caveats import licence_notes, model_notes
+from ser_plugins.evaluation.flattening import UNFAMILIAR_NOTE
 from ser_plugins.evaluation.matching import keep_test_clips, match_labels
 from ser_plugins.evaluation.metrics import final_score, summary
 from ser_plugins.evaluation.outputs import (
@@ -27,10 +28,10 @@ from ser_plugins.evaluation.outputs import (
     write_outputs,
 )
 from ser_plugins.evaluation.predictions import Predictions
+from ser_plugins.evaluation.training_clips import count_trained_on
 from ser_plugins.inference.loading import open_model
 from ser_plugins.inference.location import locate_model
 from ser_plugins.inference.predictor import Predictor
-from ser_plugins.inference.training_clips import count_trained_on
 from ser_plugins.storage import check_writable
 
 MODEL_FACTS = ("hparams", "data", "licence", "log_loss")  # enough to tell which model it was
@@ -70,6 +71,7 @@ def evaluate(settings: EvaluationSettings) -> dict[str, Any]:
     trained_on = count_trained_on(Path(source), model.about, dataset.clips)
     notes = [
         *model_notes(model.about, dataset, trained_on),
+        *_unfamiliar_notes(predictions),
         *dataset.notes,
         *licence_notes(model.about),
     ]
@@ -86,6 +88,12 @@ def evaluate(settings: EvaluationSettings) -> dict[str, Any]:
     return metrics
 
 
+def _unfamiliar_notes(predictions: Predictions) -> list[str]:
+    """Nothing for the few clips that new speakers bring even to the model's own corpus."""
+    share = 0 if predictions.unfamiliar is None else predictions.unfamiliar.mean()
+    return [f"{share:.0%} of the clips are unfamiliar. {UNFAMILIAR_NOTE}"] if share > 0.1 else []
+
+
 def _check_output(folder: Path, overwrite: bool) -> None:
     check_writable(folder)
     if (folder / RUN_RECORD).exists():
@@ -97,7 +105,7 @@ def _check_output(folder: Path, overwrite: bool) -> None:
 def _predict(
     model: Predictor, dataset: Dataset, degrade: str | None
 ) -> tuple[Dataset, Predictions]:
-    clips, rows, speechless = [], [], []
+    clips, spoken, speechless = [], [], []
     results = model.predict_many((_audio(clip, degrade) for clip in dataset.clips), SAMPLE_RATE)
     progress = tqdm(dataset.clips, "Labelling", unit="clip", disable=None)
     for clip, result in zip(progress, results, strict=True):
@@ -105,7 +113,7 @@ def _predict(
             raise result
         if result.scores:
             clips.append(clip)
-            rows.append(list(result.scores.values()))
+            spoken.append(result)
         else:
             speechless.append(LeftOut(clip.path, "no speech was found"))
     if not clips:
@@ -114,7 +122,9 @@ def _predict(
     dataset = replace(
         dataset, clips=clips, left_out=dataset.left_out + speechless, notes=dataset.notes + notes
     )
-    return dataset, Predictions(model.labels, clips, np.array(rows))
+    probabilities = np.array([list(result.scores.values()) for result in spoken])
+    distances = None if spoken[0].distance is None else np.array([[r.distance] for r in spoken])
+    return dataset, Predictions(model.labels, clips, probabilities, distances=distances)
 
 
 def _audio(clip: Clip, degrade: str | None) -> Path | np.ndarray:

@@ -1,41 +1,46 @@
 """Several recognizers and a rule, as one recognizer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ser_plugins.ensemble.rule import Rule
-from ser_plugins.model import Recognizer
+from ser_plugins.model import Outputs, Recognizer
 
 
 class Ensemble(Recognizer):
-    """Its embedding is the members' posteriors, concatenated, and `rule` combines them."""
+    """Its posteriors and its embedding are the members' probabilities, side by side."""
 
     def __init__(self, members: Mapping[str, Recognizer], rule: Rule) -> None:
         super().__init__()
         self.members = dict(members)
         self.member = nn.ModuleList(members.values())  # registers them, whatever their names
         self.labels = next(iter(members.values())).labels
-        self.embedding_width = len(members) * len(self.labels)
         self.rule = rule
         rule.connect(list(members.values()))
 
-    def embed(self, waveform: Tensor) -> Tensor:
-        return self.join(*(member.embed(waveform) for member in self.members.values()))
+    def output_widths(self) -> dict[str, int]:
+        widths = dict.fromkeys(["embeddings", "posteriors"], len(self.members) * len(self.labels))
+        measured = any("distance" in member.output_widths() for member in self.members.values())
+        return widths | ({"distance": 1} if measured else {})
 
-    def join(self, *embeddings: Tensor) -> Tensor:
-        """The members' segment embeddings of one waveform, to the ensemble's embedding."""
-        pairs = zip(self.members.values(), embeddings, strict=True)
-        posteriors = [member.decide(rows.mean(0)) for member, rows in pairs]
-        segments: Any = torch.stack([torch.as_tensor(rows.shape[0]) for rows in embeddings]).max()
+    def run(self, waveform: Tensor) -> Outputs:
+        return self.join([member.run(waveform) for member in self.members.values()])
+
+    def join(self, members: Sequence[Outputs]) -> Outputs:
+        """The members' outputs for one waveform, to the ensemble's."""
+        means = [{name: rows.mean(0) for name, rows in own.items()} for own in members]
+        pairs = zip(self.members.values(), means, strict=True)
+        posteriors = torch.cat([member.decide(clip) for member, clip in pairs])
+        outputs = {"embeddings": posteriors, "posteriors": posteriors}
+        if distances := [clip["distance"] for clip in means if "distance" in clip]:
+            outputs["distance"] = torch.stack(distances).mean(0)
         # One row for each segment, so that a long recording's mean weighs its parts by length.
-        return torch.cat(posteriors).expand(segments, -1)
+        counts = [torch.as_tensor(own["posteriors"].shape[0]) for own in members]
+        segments: Any = torch.stack(counts).max()
+        return {name: row.expand(segments, -1) for name, row in outputs.items()}
 
-    def decide(self, embeddings: Tensor) -> Tensor:
-        return self.rule(self.posteriors(embeddings))
-
-    def posteriors(self, embeddings: Tensor) -> Tensor:
-        """Clip embeddings to the members' probabilities: [..., members, labels]."""
-        return embeddings.unflatten(-1, (len(self.members), -1))
+    def decide(self, clips: Outputs) -> Tensor:
+        return self.rule(clips["posteriors"].unflatten(-1, (len(self.members), -1)))

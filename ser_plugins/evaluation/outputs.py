@@ -50,8 +50,11 @@ def write_outputs(
     damaged = [{"path": str(c.path), "warning": c.warning} for c in dataset.clips if c.warning]
     if damaged:
         logger.warning("Damaged, and used in part: %d (%s lists them)", len(damaged), METRICS)
-    page = render_report(Predictions.join(folds), metrics, dataset.left_out, model)
+    joined = Predictions.join(folds)
+    page = render_report(joined, metrics, dataset.left_out, model)
     files = {"left_out": left_out, "damaged": damaged}
+    if joined.unfamiliar is not None:
+        metrics = metrics | {"unfamiliar": float(joined.unfamiliar.mean())}
     with atomic(folder, last=METRICS) as draft:
         _write_predictions(draft / PREDICTIONS, folds)
         write_text(draft / REPORT, page)
@@ -65,6 +68,7 @@ def _write_predictions(path: Path, folds: Sequence[Predictions]) -> None:
     optional = ["start", "end"] if any(clip.start or clip.end for clip in clips) else []
     optional += [name for name in ("channel", "warning") if any(getattr(c, name) for c in clips)]
     optional += ["corpus"] if len({clip.corpus for clip in clips}) > 1 else []
+    unfamiliar = Predictions.join(folds).unfamiliar
     rows = (
         {
             "path": str(clip.path),
@@ -79,5 +83,8 @@ def _write_predictions(path: Path, folds: Sequence[Predictions]) -> None:
         for clip, probabilities in zip(fold.clips, fold.probabilities, strict=True)
     )
     columns = ["path", "fold", "speaker", "label", "predicted", *scores, *optional]
+    if unfamiliar is not None:
+        rows = (r | {"unfamiliar": flag} for r, flag in zip(rows, unfamiliar.tolist(), strict=True))
+        columns.append("unfamiliar")
     with atomic(path) as draft, draft.open("w", newline="", **TEXT) as stream:
         write_csv(stream, rows, columns)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ser_plugins.corpora import Clip
 from ser_plugins.errors import DataError
+from ser_plugins.evaluation.flattening import UNFAMILIAR
 from ser_plugins.plugins import build, describe
 
 Grouping = Literal["speaker", "gender", "corpus"]
@@ -52,6 +53,7 @@ class Predictions:
     clips: list[Clip]
     probabilities: np.ndarray  # [clips, labels]
     auxiliary: dict[str, TaskPredictions] = field(default_factory=dict)  # by task
+    distances: np.ndarray | None = None  # [clips, 1], from the training data, if the model tells
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -69,6 +71,10 @@ class Predictions:
     def correct(self) -> np.ndarray:
         return self.targets == self.predicted
 
+    @cached_property
+    def unfamiliar(self) -> np.ndarray | None:
+        return None if self.distances is None else self.distances[:, 0] > UNFAMILIAR
+
     def names(self, field: Grouping) -> list[str]:
         """The speakers, genders or corpora that the clips have."""
         return sorted({getattr(clip, field) for clip in self.clips} - {None, ""})
@@ -80,6 +86,7 @@ class Predictions:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        distances = [part.distances for part in parts if part.distances is not None]
         return cls(
             parts[0].labels,
             [clip for part in parts for clip in part.clips],
@@ -89,6 +96,7 @@ class Predictions:
                 for name in parts[0].auxiliary
                 if all(name in part.auxiliary for part in parts)
             },
+            np.concatenate(distances) if len(distances) == len(parts) else None,
         )
 
     def to_data(self) -> dict[str, Any]:
@@ -97,6 +105,7 @@ class Predictions:
             "digests": [clip.digest for clip in self.clips],
             "probabilities": self.probabilities.tolist(),
             "auxiliary": {name: describe(task._asdict()) for name, task in self.auxiliary.items()},
+            "distances": None if self.distances is None else self.distances.tolist(),
         }
 
     @classmethod
@@ -104,4 +113,6 @@ class Predictions:
         if data["digests"] != [clip.digest for clip in clips]:
             raise DataError("the stored predictions were made on other clips")
         auxiliary = {name: TaskPredictions(**build(t)) for name, t in data["auxiliary"].items()}
-        return cls(data["labels"], list(clips), np.array(data["probabilities"]), auxiliary)
+        probabilities = np.array(data["probabilities"])
+        distances = np.array(data["distances"]) if data["distances"] else None
+        return cls(data["labels"], list(clips), probabilities, auxiliary, distances)

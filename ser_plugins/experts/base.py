@@ -23,9 +23,9 @@ class Objective(Plugin):
         self.kind, self.label_smoothing = kind, label_smoothing
 
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
-        classes = logits.shape[-1]
+        classes, logits = logits.shape[-1], batch.among_rivals(logits)
         targets = one_hot(batch.emotions, classes) * (1 - self.label_smoothing)
-        targets = targets + self.label_smoothing / classes
+        targets = targets + self.label_smoothing * batch.rivals / batch.rivals.sum(1, keepdim=True)
         if self.kind == "cross_entropy":
             losses = cross_entropy(logits, targets, reduction="none")
         else:

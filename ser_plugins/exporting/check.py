@@ -8,19 +8,20 @@ import numpy as np
 import torch
 
 from ser_plugins.audio import SAMPLE_RATE
-from ser_plugins.errors import ModelError
 from ser_plugins.audio.syllables import syllables
+from ser_plugins.errors import ModelError
+from ser_plugins.exporting.graph import whole_clip
 from ser_plugins.inference.exported import ExportedModel, reason_for
-from ser_plugins.model import Network, Recognizer
+from ser_plugins.model import Network, Outputs, Recognizer
 
 SECONDS = (0.05, 0.83, 4.1)  # and one clip of several segments
 
 
 class Reference(NamedTuple):
-    """A waveform, and its embeddings in PyTorch."""
+    """A waveform, and its outputs in PyTorch."""
 
     waveform: np.ndarray
-    embeddings: np.ndarray
+    outputs: Outputs
 
 
 @torch.no_grad()
@@ -30,13 +31,12 @@ def pytorch_references(recognizer: Recognizer) -> list[Reference]:
     results = []
     for seconds in [*SECONDS, 1.2 + longest / SAMPLE_RATE]:
         waveform = syllables(seconds, seed=0)
-        rows = recognizer.embed(torch.tensor(waveform))
-        results.append(Reference(waveform, rows.numpy()))
+        results.append(Reference(waveform, recognizer.run(torch.tensor(waveform))))
     return results
 
 
 def check(path: Path, recognizer: Recognizer, expected: list[Reference], tolerance: float) -> None:
-    """Embeddings are compared too, since probabilities near 0 and 1 would hide a fault."""
+    """All outputs are compared, since probabilities near 0 and 1 would hide a fault."""
     try:
         errors = [
             _relative_error(*pair) for pair in _pairs(ExportedModel(path), recognizer, expected)
@@ -51,18 +51,25 @@ def check(path: Path, recognizer: Recognizer, expected: list[Reference], toleran
 def _pairs(
     exported: ExportedModel, recognizer: Recognizer, expected: list[Reference]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    widths = recognizer.output_widths()
     for reference in expected:
-        probabilities, embeddings = exported.run(reference.waveform)
-        yield embeddings, reference.embeddings
-        # Both decide from the export's embeddings, since rounding may change a close vote.
-        yield probabilities, recognizer.decide(torch.tensor(embeddings).mean(0)).numpy()
+        found = exported.run(reference.waveform)
+        segments = {name: torch.tensor(found[name]) for name in widths}
+        yield _side_by_side(segments), _side_by_side(reference.outputs)
+        # Both decide from the export's outputs, since rounding may change a close vote.
+        yield found["probabilities"], whole_clip(recognizer, segments)["probabilities"].numpy()
     if recognizer.can_enrol:
         # Random clips of varied emotions, since enrolment ignores clips that all have one.
-        voice = np.random.default_rng(0).random((6, recognizer.embedding_width), np.float32)
-        classes = len(recognizer.labels)
-        voice[:, -classes:] = np.eye(classes)[np.arange(6) % classes] * 0.9 + 0.1 / classes
-        enrolled = recognizer.decide_enrolled(torch.tensor(voice[0]), torch.tensor(voice))
-        yield exported._probabilities({"embeddings": voice[:1]}, voice)[0], enrolled.numpy()
+        random, classes = np.random.default_rng(0), len(recognizer.labels)
+        voice = {name: random.random((6, width), np.float32) for name, width in widths.items()}
+        voice["posteriors"][:] = np.eye(classes)[np.arange(6) % classes] * 0.9 + 0.1 / classes
+        tensors = {name: torch.tensor(rows) for name, rows in voice.items()}
+        enrolled = recognizer.decide_enrolled(tensors, tensors)
+        yield exported._probabilities(voice, voice), enrolled.numpy()
+
+
+def _side_by_side(outputs: Outputs) -> np.ndarray:
+    return torch.cat([*outputs.values()], dim=1).numpy()
 
 
 def _relative_error(found: np.ndarray, wanted: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """A recognizer as ONNX graphs. Its own methods are traced; only the loop over segments is not."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -9,94 +10,136 @@ from onnx import GraphProto, TensorProto, ValueInfoProto, helper
 from onnx.parser import parse_graph
 
 from ser_plugins.audio import SAMPLE_RATE
-from ser_plugins.ensemble import Ensemble
-from ser_plugins.exporting.int8 import quantize
 from ser_plugins.audio.syllables import syllables
+from ser_plugins.ensemble import Ensemble
+from ser_plugins.evaluation.flattening import UNFAMILIAR, flatten_unfamiliar
+from ser_plugins.exporting.int8 import quantize
 from ser_plugins.exporting.tracing import trace
-from ser_plugins.model import Network, Recognizer
+from ser_plugins.model import Network, Outputs, Recognizer
 
 CALIBRATION_SOUNDS, CALIBRATION_SECONDS = 20, 2.0  # for int8
 
-# `Network.embed`, with `@` for the output's name. The traced network joins the loop's body.
+# `Network.run`, with `@` before each name. The traced network joins the loop's body.
 EACH_SEGMENT = """
-each_segment (float[?] @_samples, int64[?] @_lengths) => (float[?, ?] @) {
-    @_segments = SplitToSequence(@_samples, @_lengths)
-    @_count = SequenceLength(@_segments)
-    @ = Loop(@_count, "") <body = body (int64 index, bool go) => (bool go_on, float[?] @_row) {
+each_segment (float[?] @samples, int64[?] @lengths) => (float[?, ?] @posteriors) {{
+    @segments = SplitToSequence(@samples, @lengths)
+    @count = SequenceLength(@segments)
+    {outputs} = Loop(@count, "") <body = body (int64 index, bool go) => (bool go_on, {rows}) {{
         go_on = Identity(go)
-        segment = SequenceAt(@_segments, index)
-    }>
-}"""
-MEAN = """
-mean (float[?, ?] embeddings) => (float[?] embedding) <int64[1] segment_axis = {0}> {
-    embedding = ReduceMean <keepdims = 0> (embeddings, segment_axis)
-}"""
+        segment = SequenceAt(@segments, index)
+    }}>
+}}"""
 
 
 def decision_graphs(recognizer: Recognizer) -> dict[str, GraphProto]:
-    """Small graphs from a clip's `embedding`, and from a `voice` too, to `probabilities`."""
-    clip = {"embedding": torch.ones(recognizer.embedding_width)}
-    graphs = {"decide": trace(recognizer, recognizer.decide, clip, ["probabilities"])}
+    """Small graphs to `probabilities` from the means of a clip's outputs, and from a voice too."""
+    clip, voice = _examples(recognizer, "mean_"), _examples(recognizer, "voice_", 3)
+
+    def decide(inputs: Outputs) -> Outputs:
+        means, enrolled = (_under(prefix, inputs) for prefix in ("mean_", "voice_"))
+        if enrolled:
+            return {"probabilities": recognizer.decide_enrolled(means, enrolled)}
+        return {"probabilities": recognizer.decide(means)}
+
+    graphs = {"decide": _trace(recognizer, decide, clip, ["probabilities"])}
     if recognizer.can_enrol:
-        inputs = clip | {"voice": torch.ones(3, recognizer.embedding_width)}
-        graphs["decide_enrolled"] = trace(
-            recognizer, recognizer.decide_enrolled, inputs, ["probabilities"]
-        )
+        graphs["decide_enrolled"] = _trace(recognizer, decide, clip | voice, ["probabilities"])
     return graphs
 
 
-def main_graph(recognizer: Recognizer, decide: GraphProto, int8: bool) -> GraphProto:
-    """From a `waveform` to its `probabilities`, and to its segments' `embeddings`."""
-    parts = [*_embedding(recognizer, "embeddings", int8), parse_graph(MEAN), decide]
-    outputs = [
-        _floats("probabilities", len(recognizer.labels)),
-        _floats("embeddings", "segments", recognizer.embedding_width),
-    ]
+def whole_clip(recognizer: Recognizer, segments: Outputs) -> Outputs:
+    """What a program that runs the graph by itself needs: the answer for the whole waveform."""
+    means = {name: rows.mean(0) for name, rows in segments.items()}
+    probabilities = recognizer.decide(means)
+    if "distance" not in means:
+        return {"probabilities": probabilities}
+    flatter = flatten_unfamiliar(probabilities, means["distance"])
+    return {"probabilities": flatter, "unfamiliar": means["distance"][0] > UNFAMILIAR}
+
+
+def main_graph(recognizer: Recognizer, int8: bool) -> GraphProto:
+    """From a `waveform` to the outputs of `whole_clip`, and then the recognizer's own."""
+    widths = recognizer.output_widths()
+    answers = [_floats("probabilities", len(recognizer.labels))]
+    if "distance" in widths:
+        answers.append(helper.make_tensor_value_info("unfamiliar", TensorProto.BOOL, []))
+    examples, names = _examples(recognizer, "", 3), [answer.name for answer in answers]
+    decision = _trace(recognizer, partial(whole_clip, recognizer), examples, names)
+    outputs = [*answers, *(_floats(name, "segments", width) for name, width in widths.items())]
     graph = helper.make_graph([], "emotion", [_floats("waveform", "samples")], outputs)
-    for part in parts:
+    for part in [*_run(recognizer, "", int8), decision]:
         graph.node.extend(part.node)
         graph.initializer.extend(part.initializer)
     return graph
 
 
-def _embedding(recognizer: Recognizer, output: str, int8: bool) -> list[GraphProto]:
-    """`recognizer.embed`, from `waveform` to `output`, as graphs that connect by tensor name."""
+def _run(recognizer: Recognizer, prefix: str, int8: bool) -> list[GraphProto]:
+    """`recognizer.run`, as graphs that connect by tensor name, with `prefix` on its outputs."""
     waveform = {"waveform": torch.randn(3 * SAMPLE_RATE)}
+    names = list(recognizer.output_widths())
     if isinstance(recognizer, Network):
-        cut = [f"{output}_samples", f"{output}_lengths"]
+        cut = [f"{prefix}samples", f"{prefix}lengths"]
         segment = recognizer.conditioner(*waveform.values())[0].clone()
         return [
             trace(recognizer, recognizer.conditioner.cut, waveform, cut),
-            _each_segment(recognizer, segment, output, int8),
+            _each_segment(recognizer, segment, prefix, int8),
         ]
     if isinstance(recognizer, Ensemble):
-        members = {f"{output}_{n}": member for n, member in enumerate(recognizer.members.values())}
-        parts = [
-            part for name, member in members.items() for part in _embedding(member, name, int8)
-        ]
-        rows = {name: torch.ones(3, member.embedding_width) for name, member in members.items()}
-        return [*parts, trace(recognizer, recognizer.join, rows, [output])]
-    whole = trace(recognizer, recognizer.embed, waveform, [output])
+        members = {f"{prefix}member{n}_": m for n, m in enumerate(recognizer.members.values())}
+        parts, rows = [], {}
+        for name, member in members.items():
+            parts += _run(member, name, int8)
+            rows |= _examples(member, name, 3)
+
+        def join(inputs: Outputs) -> Outputs:
+            return recognizer.join([_under(name, inputs) for name in members])
+
+        return [*parts, _trace(recognizer, join, rows, names, prefix)]
+    whole = _trace(recognizer, lambda x: recognizer.run(x["waveform"]), waveform, names, prefix)
     if int8:
         quantize(whole, _calibration_sounds())
     return [whole]
 
 
-def _each_segment(network: Network, example: torch.Tensor, output: str, int8: bool) -> GraphProto:
-    layers = trace(
-        network,
-        lambda segment: network.embed_batch([segment])[0],
-        {"segment": example},
-        [f"{output}_row"],
-        any_length=not network.conditioner.fixed_length,
-    )
+def _each_segment(network: Network, example: torch.Tensor, prefix: str, int8: bool) -> GraphProto:
+    def run(inputs: Outputs) -> Outputs:
+        return {name: rows[0] for name, rows in network.run_batch([inputs["segment"]]).items()}
+
+    names, any_length = list(network.output_widths()), not network.conditioner.fixed_length
+    layers = _trace(network, run, {"segment": example}, names, f"{prefix}row_", any_length)
     if int8:
         segments = (network.conditioner(torch.tensor(sound)) for sound in _calibration_sounds())
         quantize(layers, (segment.numpy() for segment in chain.from_iterable(segments)))
-    loop = parse_graph(EACH_SEGMENT.replace("@", output))
+    outputs, rows = (", ".join(before + n for n in names) for before in ("@", "float[?] @row_"))
+    loop = parse_graph(EACH_SEGMENT.format(outputs=outputs, rows=rows).replace("@", prefix))
     loop.node[-1].attribute[0].g.node.extend(layers.node)
     loop.initializer.extend(layers.initializer)  # in the body, ONNX Runtime would hold them twice
     return loop
+
+
+def _trace(
+    owner: Recognizer,
+    function: Callable[[Outputs], Outputs],
+    examples: Outputs,
+    names: Sequence[str],
+    prefix: str = "",
+    any_length: bool = True,
+) -> GraphProto:
+    """`trace`, for a function from named tensors to those in `names`."""
+
+    def positional(*inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        outputs = function(dict(zip(examples, inputs, strict=True)))
+        return tuple(outputs[name] for name in names)
+
+    return trace(owner, positional, examples, [prefix + name for name in names], any_length)
+
+
+def _examples(recognizer: Recognizer, prefix: str, *rows: int) -> Outputs:
+    return {prefix + n: torch.ones(*rows, width) for n, width in recognizer.output_widths().items()}
+
+
+def _under(prefix: str, tensors: Outputs) -> Outputs:
+    return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
 
 
 def _calibration_sounds() -> Iterator[np.ndarray]:

@@ -55,6 +55,6 @@ def _convert(saved: SavedModel, int8: bool) -> onnx.ModelProto:
     metadata = {key: json.dumps(value) for key, value in facts.items()}
     for key, graph in graphs.items():
         metadata[key] = b64encode(as_model(graph).SerializeToString()).decode()
-    model = as_model(main_graph(recognizer, graphs["decide"], int8))
+    model = as_model(main_graph(recognizer, int8))
     onnx.helper.set_model_props(model, metadata)
     return model

@@ -11,7 +11,7 @@ from ser_plugins.fusion.base import Fuser
 from ser_plugins.fusion.probe import RidgeProbe
 from ser_plugins.fusion.ridge import Rows
 from ser_plugins.levels import Extractor, Level, Sequences
-from ser_plugins.model import Batch, Network, Output
+from ser_plugins.model import Batch, Network, Output, Outputs
 from ser_plugins.tasks import Gender, Task
 
 
@@ -51,7 +51,7 @@ class FusionNetwork(Network):
                 "tasks takes a list, with !new: and a subclass of Task in each item"
             )
         width = fuser.connect({name: level.width for name, level in levels.items()})
-        super().__init__(labels, conditioner, width + (len(labels) if probe else 0))
+        super().__init__(labels, conditioner, width)
         self.levels = dict(levels)
         self.level = nn.ModuleDict(levels)  # registers them
         self.fuser = fuser
@@ -74,26 +74,43 @@ class FusionNetwork(Network):
         return {name: level.extractor for name, level in self.levels.items()}
 
     def forward(self, features: Mapping[str, Sequences], speakers: Tensor | None = None) -> Output:
+        if not self.training and self.probe_decides_alone:
+            return self._probe_alone(self._statistics(features), speakers)
         levels = {name: level(features[name]) for name, level in self.levels.items()}
         embedding = self.fuser(levels)
         logits = self.emotion(embedding)
         auxiliary = {name: head(embedding) for name, head in self.auxiliary_heads.items()}
-        if self.probe is not None:
-            statistics = torch.cat([level.statistics for level in levels.values()], dim=-1)
-            logits = self._with_probe(logits, statistics, speakers)
-            embedding = torch.cat([self.probe.enrolment_logits(statistics), embedding], dim=-1)
-        return Output(logits, embedding, auxiliary)
+        if self.probe is None:
+            return Output(logits, embedding, auxiliary)
+        statistics = torch.cat([level.statistics for level in levels.values()], dim=-1)
+        logits = self._with_probe(logits, statistics, speakers)
+        centred = self.probe.enrolment_logits(statistics)
+        return Output(logits, embedding, auxiliary, enrolment_logits=centred)
+
+    @property
+    def probe_decides_alone(self) -> bool:
+        """Whether the fusion has no part in the answer, as when no epoch beat the probe."""
+        if self.probe is None:
+            return False
+        if self.share is not None:
+            return not self.share
+        return not (self.emotion.weight.any() or self.emotion.bias.any())
+
+    def output_widths(self) -> dict[str, int]:
+        widths = super().output_widths()
+        if self.probe_decides_alone:
+            widths = {name: n for name, n in widths.items() if name not in self.auxiliary_heads}
+        return widths if self.probe is None else widths | {"enrolment_logits": len(self.labels)}
 
     @property
     def can_enrol(self) -> bool:
         return self.probe is not None and bool(self.probe.half_trust.isfinite())
 
-    def decide_enrolled(self, embeddings: Tensor, enrolment: Tensor) -> Tensor:
+    def decide_enrolled(self, clips: Outputs, voice: Outputs) -> Tensor:
         assert self.probe is not None
-        logits = slice(len(self.labels))  # an embedding starts with the probe's enrolment logits
-        centred = embeddings[..., logits] - enrolment[:, logits].mean(0)
-        plain = self.decide(embeddings).clamp(min=1e-30).log()
-        return (plain + self.probe.trust(self.decide(enrolment)) * (centred - plain)).softmax(-1)
+        centred = clips["enrolment_logits"] - voice["enrolment_logits"].mean(0)
+        plain = self.decide(clips).clamp(min=1e-30).log()
+        return (plain + self.probe.trust(self.decide(voice)) * (centred - plain)).softmax(-1)
 
     def prepare(self, batches: Iterable[Batch], size: int) -> None:
         if self.probe is not None:
@@ -105,6 +122,17 @@ class FusionNetwork(Network):
     def begin_epoch(self, epoch: int) -> None:
         if self.share is not None and self.fusion_share is not None:
             self.share.fill_(self.fusion_share)
+
+    def _probe_alone(self, statistics: Tensor, speakers: Tensor | None) -> Output:
+        """The fusion's weights are random, so evenly spaced statistics are the embedding."""
+        assert self.probe is not None
+        chosen = torch.linspace(0, len(self.probe.weight) - 2, self.embedding_width).long()
+        embedding = statistics.index_select(1, chosen.to(statistics.device))
+        centred = self.probe.enrolment_logits(statistics)
+        return Output(self.probe(statistics, speakers), embedding, enrolment_logits=centred)
+
+    def _statistics(self, features: Mapping[str, Sequences]) -> Tensor:
+        return torch.cat([level.statistics(features[n]) for n, level in self.levels.items()], -1)
 
     def _with_probe(self, fusion: Tensor, statistics: Tensor, speakers: Tensor | None) -> Tensor:
         assert self.probe is not None
@@ -121,5 +149,5 @@ class FusionNetwork(Network):
 
     def _probe_rows(self, batch: Batch) -> Rows:
         self._observe(batch)
-        statistics = [level.statistics(batch.features[name]) for name, level in self.levels.items()]
-        return Rows(torch.cat(statistics, -1), batch.emotions, batch.speakers, batch.weights)
+        columns = batch.emotions, batch.speakers, batch.weights, batch.corpora, batch.rivals
+        return Rows(self._statistics(batch.features), *columns)

@@ -1,6 +1,7 @@
 """A linear probe from the levels' statistics to the emotions, solved in closed form."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.calibration import fit_scale
-from ser_plugins.fusion.ridge import SPEAKER_GROUPS, Ridge, Rows, apply_coefficients, shards
+from ser_plugins.fusion.ridge import GROUPS, Ridge, Rows, apply_coefficients, shards
 from ser_plugins.fusion.speaker_offsets import clips_for_half_trust, solve_centred
 from ser_plugins.plugins import Plugin
 
@@ -21,7 +22,8 @@ class RidgeProbe(Plugin, nn.Module):
 
     Args:
         penalty: The ridge penalty, per feature. Of several, the one that gives left-out
-            training speakers the lowest log loss is used.
+            training speakers the lowest log loss is used. With several corpora, whole corpora
+            are left out instead, for the penalty and for the logits' scale.
     """
 
     weight: Tensor  # [features + 1, classes]; the last row is the bias
@@ -42,7 +44,7 @@ class RidgeProbe(Plugin, nn.Module):
         self.register_buffer("half_trust", torch.tensor(torch.inf))
 
     def forward(self, statistics: Tensor, speakers: Tensor | None = None) -> Tensor:
-        fit = self.weight if speakers is None else self.held_out[speakers % SPEAKER_GROUPS]
+        fit = self.weight if speakers is None else self.held_out[speakers % GROUPS]
         return apply_coefficients(fit, statistics)
 
     def enrolment_logits(self, statistics: Tensor) -> Tensor:
@@ -62,39 +64,75 @@ class RidgeProbe(Plugin, nn.Module):
         return clips / (clips + self.half_trust) * (1 - 2 * correlation).clamp(0, 1)
 
     def fit(self, batches: Iterable[Rows], size: int) -> None:
-        """Solve on `size` shuffled rows, and calibrate the logits on held-out speakers."""
-        plain = self.weight.new_zeros(1 + SPEAKER_GROUPS, *self.weight.shape)
+        """Solve on `size` shuffled rows, and calibrate the logits on held-out ones."""
+        plain = self.weight.new_zeros(1 + GROUPS, *self.weight.shape)
         centred = torch.zeros_like(self.centred)
-        tested, penalty = [], None
+        by_speaker, by_corpus, enrolled, speakers, penalty = [], [], [], [], None
         for rows in shards(batches, size):
             ridge = Ridge(rows, self.weight.shape[1])
-            penalty = penalty or _best_penalty(ridge, self.penalties)
             # A shard takes its share of the penalty, so that the mean is close to one big fit.
             share = len(rows.emotions) / size
-            solved = ridge.solve(penalty * share), solve_centred(ridge, penalty * share)
-            plain += share * ridge.coefficients(solved[0])
-            centred += share * ridge.coefficients(solved[1][:1])[0]
-            tested.append((*map(ridge.held_out_scores, solved), *rows[1:]))
+            penalty = penalty or _best_penalty(ridge, self.penalties)
+            duals = ridge.solve(penalty * share, rows.speakers)
+            plain += share * ridge.coefficients(duals)
+            by_speaker.append(_held_out_speakers(ridge, duals))
+            if held_out := _held_out_corpora(ridge, penalty * share):
+                by_corpus.append(held_out)
+            duals = solve_centred(ridge, penalty * share)
+            centred += share * ridge.coefficients(duals[:1])[0]
+            enrolled.append(_held_out_speakers(ridge, duals))
+            speakers.append(rows.speakers)
             del rows, ridge  # before the next shard is read
 
-        columns = map(torch.cat, zip(*tested, strict=True))
-        scores, centred_scores, emotions, speakers, weights = columns
-        plain *= _logit_scale(scores, emotions, weights)
+        # The lower scale, since corpora may be no more than parts of one, with the same speakers.
+        plain *= min(HeldOut.join(parts).scale() for parts in (by_speaker, by_corpus) if parts)
         self.weight, self.held_out = plain[0].clone(), plain[1:]
-        self.centred = centred * _logit_scale(centred_scores, emotions, weights)
-        self.half_trust.fill_(clips_for_half_trust(centred_scores, emotions, speakers))
+        tested = HeldOut.join(enrolled)
+        self.centred = centred * tested.scale()
+        self.half_trust.fill_(clips_for_half_trust(*tested[:2], torch.cat(speakers)))
+
+
+class HeldOut(NamedTuple):
+    """Rows' scores from fits that left them out."""
+
+    scores: Tensor
+    emotions: Tensor
+    weights: Tensor
+
+    @classmethod
+    def join(cls, parts: Sequence["HeldOut"]) -> "HeldOut":
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+    def scale(self) -> float:
+        """The factor that turns the scores into calibrated logits."""
+        return fit_scale(*(column.cpu().numpy() for column in self))
+
+    def log_loss(self) -> float:
+        losses = cross_entropy(self.scores * self.scale(), self.emotions, reduction="none")
+        return float(self.weights @ losses)
+
+
+def _held_out_speakers(ridge: Ridge, duals: Tensor) -> HeldOut:
+    rows = ridge.rows
+    return HeldOut(ridge.held_out_scores(duals, rows.speakers), rows.emotions, rows.weights)
+
+
+def _held_out_corpora(ridge: Ridge, penalty: float) -> HeldOut | None:
+    """The rows whose label another corpus has too, or None if those have under two labels."""
+    rows = ridge.rows
+    labels = torch.stack([rows.emotions, rows.corpora]).unique(dim=1)[0]
+    shared = labels.bincount() > 1
+    if shared.sum() < 2:
+        return None
+    scores = ridge.held_out_scores(ridge.solve(penalty, rows.corpora), rows.corpora)
+    return HeldOut(*(part[shared[rows.emotions]] for part in (scores, rows.emotions, rows.weights)))
 
 
 def _best_penalty(ridge: Ridge, penalties: list[float]) -> float:
-    _, emotions, _, weights = ridge.rows
-
     def log_loss(penalty: float) -> float:
-        scores = ridge.held_out_scores(ridge.solve(penalty))
-        logits = scores * _logit_scale(scores, emotions, weights)
-        return float(weights @ cross_entropy(logits, emotions, reduction="none"))
+        held_out = _held_out_corpora(ridge, penalty) or _held_out_speakers(
+            ridge, ridge.solve(penalty, ridge.rows.speakers)
+        )
+        return held_out.log_loss()
 
     return min(penalties, key=log_loss) if len(penalties) > 1 else penalties[0]
-
-
-def _logit_scale(scores: Tensor, emotions: Tensor, weights: Tensor) -> float:
-    return fit_scale(scores.cpu().numpy(), emotions.cpu().numpy(), weights.cpu().numpy())

@@ -14,7 +14,7 @@ from torch.nn.functional import one_hot
 from ser_plugins.levels.precision import full_precision
 
 SHARD_ROWS = 6000  # solved at once; more are solved in shards and averaged, in the same memory
-SPEAKER_GROUPS = 24  # left out in turn; further speakers share the groups
+GROUPS = 24  # of speakers or corpora, left out in turn; further ones share the groups
 GRAM_BLOCK = 384
 
 
@@ -23,6 +23,8 @@ class Rows(NamedTuple):
     emotions: Tensor
     speakers: Tensor
     weights: Tensor
+    corpora: Tensor
+    rivals: Tensor  # [rows, classes]: false where a row says nothing against a class
 
 
 class Ridge:
@@ -33,7 +35,6 @@ class Ridge:
 
     def __init__(self, rows: Rows, classes: int) -> None:
         self.rows = rows
-        self.groups = rows.speakers % SPEAKER_GROUPS
         shares = rows.weights / rows.weights.sum()
         self.mean = shares @ rows.statistics
         deviation = rows.statistics.std(0, correction=0) + 1e-4
@@ -45,23 +46,31 @@ class Ridge:
         self.prior = shares @ targets
         self.targets = targets - self.prior
 
-    def solve(self, penalty: float, gram: Tensor | None = None) -> Tensor:
-        """[1 + groups, rows, classes]: the solution for all rows, then without each group."""
-        system = (self.gram if gram is None else gram).clone()
-        system.diagonal().add_(penalty / self.rows.weights)
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(system), out=system)
-        duals = [dual := inverse @ self.targets]
-        # Leaving rows out changes the solution by a block of the inverse: nothing is solved again.
-        for group in range(SPEAKER_GROUPS):
-            out = self.groups == group
-            residuals = torch.linalg.solve(inverse[out][:, out], dual[out])
-            duals.append(dual - inverse[out].T @ residuals)
-        return torch.stack(duals)
+    def solve(self, penalty: float, groups: Tensor, gram: Tensor | None = None) -> Tensor:
+        """[1 + GROUPS, rows, classes]: the solution for all rows, then without each group.
 
-    def held_out_scores(self, duals: Tensor) -> Tensor:
-        """Each row's scores from the solution that left its speaker out."""
+        Args:
+            groups: Each row's speaker or corpus.
+        """
+        duals = self.targets.new_empty(1 + GROUPS, *self.targets.shape)
+        # Classes that the same rows count against share a system. Other rows get next to no weight.
+        for counted in self.rows.rivals.unique(dim=1).T:
+            classes = (counted == self.rows.rivals.T).all(1)
+            system = (self.gram if gram is None else gram).clone()
+            system.diagonal().add_(penalty / self.rows.weights.where(counted, 1e-6))
+            inverse = torch.cholesky_inverse(torch.linalg.cholesky(system), out=system)
+            duals[0, :, classes] = dual = inverse @ self.targets[:, classes]
+            # Leaving rows out changes it by a block of the inverse: nothing is solved again.
+            for group in range(GROUPS):
+                out = groups % GROUPS == group
+                residuals = torch.linalg.solve(inverse[out][:, out], dual[out])
+                duals[1 + group, :, classes] = dual - inverse[out].T @ residuals
+        return duals
+
+    def held_out_scores(self, duals: Tensor, groups: Tensor) -> Tensor:
+        """Each row's scores from the solution that left its group out."""
         scores = torch.einsum("nm,gmc->ngc", self.gram, duals[1:])
-        return scores[torch.arange(len(scores)), self.groups] + self.prior
+        return scores[torch.arange(len(scores)), groups % GROUPS] + self.prior
 
     def coefficients(self, duals: Tensor) -> Tensor:
         """[solutions, features + 1, classes]: weights for raw statistics, and the bias last."""

@@ -16,7 +16,8 @@ def solve_centred(ridge: Ridge, penalty: float) -> Tensor:
     membership = _membership(ridge.rows.emotions, ridge.rows.speakers)
     offsets = _offsets(ridge.rows.emotions, membership)
     gram = ridge.gram - membership @ (offsets @ ridge.gram)
-    duals = ridge.solve(penalty, gram.addmm_(gram @ offsets.T, membership.T, alpha=-1))
+    gram.addmm_(gram @ offsets.T, membership.T, alpha=-1)
+    duals = ridge.solve(penalty, ridge.rows.speakers, gram)
     return duals - offsets.T @ (membership.T @ duals)
 
 

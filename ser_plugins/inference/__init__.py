@@ -10,13 +10,17 @@ class Prediction:
     """The likeliest emotion and each one's probability. Without speech: None, and no scores.
 
     An ensemble also gives the prediction of each of its `members`. Where the audio is damaged,
-    `warning` says what is missing.
+    `warning` says what is missing. `unfamiliar` speech is unlike the model's training data, and
+    its probabilities are flatter. Its `distance` from that data is above 1; a model that cannot
+    measure one gives None.
     """
 
     label: str | None
     scores: dict[str, float]
     members: dict[str, "Prediction"] = field(default_factory=dict)
     warning: str | None = None
+    unfamiliar: bool = False
+    distance: float | None = None
 
     @classmethod
     def of(cls, scores: dict[str, float], threshold: float = 0.0) -> "Prediction":

@@ -19,7 +19,7 @@ from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.devices import choose_device, fastest_precision
 from ser_plugins.ensemble import Ensemble
 from ser_plugins.errors import ModelError
-from ser_plugins.evaluation.short_speech import flatten
+from ser_plugins.inference import Prediction
 from ser_plugins.inference.batching import Runner, Segments
 from ser_plugins.inference.location import hub_options, locate_model
 from ser_plugins.inference.model_folder import SavedModel, load_model
@@ -42,7 +42,7 @@ class TorchPredictor(Predictor, nn.Module):
     """Runs a recognizer through the `Runner`. An ensemble's members are batched each on its own."""
 
     recognizer: Recognizer
-    precision: torch.dtype  # of the batches on a GPU
+    batch_precision: torch.dtype  # on a GPU
 
     @property
     def labels(self) -> list[str]:
@@ -69,12 +69,11 @@ class TorchPredictor(Predictor, nn.Module):
         return self._runner().map(audios, read, join)
 
     @torch.no_grad()
-    def _probabilities(self, outputs: Outputs, voice: np.ndarray | None) -> np.ndarray:
-        clips = torch.as_tensor(outputs["embeddings"], device=self._device)
+    def _probabilities(self, outputs: Outputs, voice: Outputs | None) -> np.ndarray:
+        clips = self._to_device(outputs)
         if voice is None:
             return self.recognizer.decide(clips).cpu().numpy()
-        enrolment = torch.as_tensor(voice, device=self._device)
-        return self.recognizer.decide_enrolled(clips, enrolment).cpu().numpy()
+        return self.recognizer.decide_enrolled(clips, self._to_device(voice)).cpu().numpy()
 
     @property
     def _scored_together(self) -> int:
@@ -84,6 +83,9 @@ class TorchPredictor(Predictor, nn.Module):
     def _device(self) -> torch.device:
         return next(self.parameters()).device
 
+    def _to_device(self, outputs: Outputs) -> dict[str, Tensor]:
+        return {name: torch.as_tensor(rows, device=self._device) for name, rows in outputs.items()}
+
     def _conditioners(self) -> list[Conditioner | None]:
         models = _single_models(self.recognizer)
         return [model.conditioner if isinstance(model, Network) else None for model in models]
@@ -92,34 +94,44 @@ class TorchPredictor(Predictor, nn.Module):
         def forward(number: int, batch: list[Tensor]) -> list[Outputs]:
             model = _single_models(self.recognizer)[number]
             if not isinstance(model, Network):
-                return [{"embeddings": model.embed(whole).float().cpu().numpy()} for whole in batch]
-            return [{"embeddings": row[None]} for row in model.embed_batch(batch).cpu().numpy()]
+                return [_to_numpy(model.run(whole)) for whole in batch]
+            outputs = _to_numpy(model.run_batch(batch))
+            return [{n: rows[[i]] for n, rows in outputs.items()} for i in range(len(batch))]
 
-        return Runner(forward, self._device, self.precision)
+        return Runner(forward, self._device, self.batch_precision)
 
     @torch.no_grad()
     def _join(self, results: Mapping[int, list[Outputs]]) -> Outputs:
         """The single models' outputs for each segment of a passage, to the whole model's."""
-        remaining = (np.concatenate([s["embeddings"] for s in own]) for own in results.values())
+        remaining = (
+            {name: np.concatenate([segment[name] for segment in own]) for name in own[0]}
+            for own in results.values()
+        )
         if not isinstance(self.recognizer, Ensemble):
-            return {"embeddings": next(remaining)}
+            return next(remaining)
 
-        def joined(model: Recognizer) -> Tensor:
+        def joined(model: Recognizer) -> dict[str, Tensor]:
             if isinstance(model, Ensemble):
-                return model.join(*map(joined, model.members.values()))
-            return torch.as_tensor(next(remaining), device=self._device)
+                return model.join([*map(joined, model.members.values())])
+            return self._to_device(next(remaining))
 
-        return {"embeddings": joined(self.recognizer).cpu().numpy()}
+        return _to_numpy(joined(self.recognizer))
 
-    def _encode(self, audios: list[Audio]) -> tuple[Tensor, list[float]]:
-        """Files, or samples at 16 kHz, to [batch, 1, width], and the seconds of speech in each.
+    def _encode(self, audios: list[Audio]) -> tuple[Tensor, list[Prediction]]:
+        """Files, or samples at 16 kHz, to SpeechBrain's [batch, 1, width], and their predictions.
 
-        No speech embeds to zeros.
+        Its `classifier` is given that tensor alone, so the probabilities follow the embedding.
         """
-        silence = np.zeros(self.recognizer.embedding_width, np.float32)
-        results = list(self._run_all(audios, SAMPLE_RATE))
-        rows = np.stack([result.outputs.get("embeddings", silence) for result in results])
-        return torch.tensor(rows[:, None], device=self._device), [r.speech_seconds for r in results]
+        recordings = list(self._run_all(audios, SAMPLE_RATE))
+        predictions = self._predictions(recordings, voice=None, threshold=0.0)
+        width, classes = self.recognizer.output_widths()["embeddings"], len(self.labels)
+        rows = [
+            [*recording.outputs["embeddings"], *prediction.scores.values()]
+            if prediction.scores
+            else [0.0] * width + [1 / classes] * classes
+            for recording, prediction in zip(recordings, predictions, strict=True)
+        ]
+        return torch.tensor(np.float32(rows), device=self._device)[:, None], predictions
 
 
 class EmotionClassifier(TorchPredictor, EncoderClassifier):
@@ -178,8 +190,8 @@ class EmotionClassifier(TorchPredictor, EncoderClassifier):
         return self.mods.embedding_model.recognizer
 
     @property
-    def precision(self) -> torch.dtype:
-        return self.mods.embedding_model.precision
+    def batch_precision(self) -> torch.dtype:
+        return self.mods.embedding_model.batch_precision
 
     @property
     def about(self) -> dict[str, Any]:
@@ -201,12 +213,11 @@ class EmotionClassifier(TorchPredictor, EncoderClassifier):
         return torch.tensor(read_audio(Path(path)), device=self.device)
 
     def _classify(self, audios: list[Audio]) -> Classification:
-        embeddings, seconds = self._encode(audios)
-        probabilities = self.mods.classifier(embeddings).squeeze(1).exp().detach().cpu().numpy()
-        out_prob = embeddings.new_tensor(flatten(probabilities, seconds, self.about)).log()
-        score, index = out_prob.max(-1)
-        index = index.where(embeddings.new_tensor(seconds) > 0, -1)
-        return out_prob, score, index, [self.labels[i] if i >= 0 else None for i in index.tolist()]
+        embeddings, predictions = self._encode(audios)
+        out_prob = self.mods.classifier(embeddings).squeeze(1)
+        labels = [prediction.label for prediction in predictions]
+        index = [-1 if label is None else self.labels.index(label) for label in labels]
+        return out_prob, out_prob.amax(-1), torch.tensor(index, device=out_prob.device), labels
 
 
 class EmbeddingModel(TorchPredictor):
@@ -214,7 +225,8 @@ class EmbeddingModel(TorchPredictor):
 
     def __init__(self, saved: SavedModel, precision: torch.dtype) -> None:
         super().__init__()
-        self.recognizer, self.precision, self._about = saved.recognizer, precision, saved.about
+        self.recognizer, self._about = saved.recognizer, saved.about
+        self.batch_precision = precision
 
     @property
     def about(self) -> dict[str, Any]:
@@ -226,16 +238,14 @@ class EmbeddingModel(TorchPredictor):
 
 
 class LogPosteriors(nn.Module):
-    """SpeechBrain's `classifier`. Its log posteriors are uniform where there was no speech."""
+    """SpeechBrain's `classifier`. It reads the probabilities that follow the embedding."""
 
-    def __init__(self, recognizer: Recognizer) -> None:
+    def __init__(self, classes: int) -> None:
         super().__init__()
-        self.recognizer = recognizer
+        self.classes = classes
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        probabilities = self.recognizer.decide(embeddings).clamp(min=1e-30)
-        uniform = 1 / probabilities.shape[-1]
-        return probabilities.where(embeddings.any(-1, keepdim=True), uniform).log()
+        return embeddings[..., -self.classes :].clamp(min=1e-30).log()
 
 
 def make_modules(saved: SavedModel, precision: torch.dtype = torch.float32) -> dict[str, nn.Module]:
@@ -243,7 +253,7 @@ def make_modules(saved: SavedModel, precision: torch.dtype = torch.float32) -> d
         "compute_features": nn.Identity(),
         "mean_var_norm": Unchanged(),
         "embedding_model": EmbeddingModel(saved, precision),
-        "classifier": LogPosteriors(saved.recognizer),
+        "classifier": LogPosteriors(len(saved.recognizer.labels)),
     }
 
 
@@ -271,6 +281,10 @@ def _unpadded(waveforms: Tensor, lengths: Tensor | None) -> list[Audio]:
     shares = torch.ones(len(clips)) if lengths is None else lengths
     ends = (shares.double() * clips.shape[1]).round().long().tolist()
     return [clip[:end] for clip, end in zip(clips, ends, strict=True)]
+
+
+def _to_numpy(outputs: Mapping[str, Tensor]) -> Outputs:
+    return {name: rows.float().cpu().numpy() for name, rows in outputs.items()}
 
 
 def _single_models(recognizer: Recognizer) -> list[Recognizer]:

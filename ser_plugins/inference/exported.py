@@ -24,7 +24,9 @@ from ser_plugins.inference.predictor import (
 from ser_plugins.inference.workers import in_threads, share_out
 from ser_plugins.storage import parse_json
 
-FORMAT = 1
+FORMAT = 2
+WHOLE_CLIP = ("probabilities", "unfamiliar")  # the graph's other outputs have a row per segment
+FORMAT_1_INPUTS = {"embedding": "mean_embeddings", "voice": "voice_embeddings"}
 
 
 class ExportedModel(Predictor):
@@ -42,7 +44,7 @@ class ExportedModel(Predictor):
         metadata = self._session.get_modelmeta().custom_metadata_map
         if "ser_format" not in metadata:
             raise ModelError(f"{path} was not written by `ser export`")
-        if metadata["ser_format"] != str(FORMAT):
+        if metadata["ser_format"] not in map(str, range(1, FORMAT + 1)):
             raise ModelError(f"{path} was exported by a newer ser-plugins: upgrade it")
         try:
             self._metadata = {
@@ -78,9 +80,10 @@ class ExportedModel(Predictor):
     def can_enrol(self) -> bool:
         return "decide_enrolled" in self._decision_graphs
 
-    def run(self, waveform: np.ndarray) -> list[np.ndarray]:
-        """The graph's own outputs: the probabilities, and each segment's embedding."""
-        return self._session.run(None, {"waveform": waveform})
+    def run(self, waveform: np.ndarray) -> Outputs:
+        """All of the graph's outputs, by name."""
+        names = [output.name for output in self._session.get_outputs()]
+        return dict(zip(names, self._session.run(names, {"waveform": waveform}), strict=True))
 
     def _run_passage(self, passage: np.ndarray) -> Outputs:
         return _outputs(self._session, passage)
@@ -100,15 +103,26 @@ class ExportedModel(Predictor):
 
         return in_threads(run, audios, workers)
 
-    def _probabilities(self, outputs: Outputs, voice: np.ndarray | None) -> np.ndarray:
+    def _probabilities(self, outputs: Outputs, voice: Outputs | None) -> np.ndarray:
         graph = self._decision_graphs["decide" if voice is None else "decide_enrolled"]
-        enrolled = {} if voice is None else {"voice": voice}
-        rows = outputs["embeddings"]
-        return np.stack([graph.run(None, {"embedding": row} | enrolled)[0] for row in rows])
+        wanted = {
+            value.name: FORMAT_1_INPUTS.get(value.name, value.name) for value in graph.get_inputs()
+        }
+        enrolled = {f"voice_{name}": rows for name, rows in (voice or {}).items()}
+
+        def decide(rows: tuple[np.ndarray, ...]) -> np.ndarray:
+            given = {
+                f"mean_{name}": row for name, row in zip(outputs, rows, strict=True)
+            } | enrolled
+            return graph.run(None, {name: given[key] for name, key in wanted.items()})[0]
+
+        return np.stack([*map(decide, zip(*outputs.values(), strict=True))])
 
 
 def _outputs(session: onnxruntime.InferenceSession, passage: np.ndarray) -> Outputs:
-    return {"embeddings": session.run(["embeddings"], {"waveform": passage})[0]}
+    names = [output.name for output in session.get_outputs() if output.name not in WHOLE_CLIP]
+    outputs = dict(zip(names, session.run(names, {"waveform": passage}), strict=True))
+    return {"posteriors": outputs["embeddings"]} | outputs  # format 1 had one vector for all
 
 
 def open_session(model: Path | bytes, threads: int) -> onnxruntime.InferenceSession:

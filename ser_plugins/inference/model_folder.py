@@ -22,7 +22,7 @@ from ser_plugins.model import Recognizer
 from ser_plugins.plugins import build, describe
 from ser_plugins.storage import atomic, read_json, write_json
 
-FORMAT = 3  # 3 leaves tensors out of the weights file. A model that leaves none out is saved as 2.
+FORMAT = 3
 STUB = "hyperparams.yaml"
 UNREADABLE = (
     OSError,
@@ -75,7 +75,7 @@ def save_model(
     if damaged := _not_finite(weights, weights):
         raise ModelError(f"the model is not saved: {damaged} holds NaN")
     description = {
-        "format": FORMAT if digests or aliases else 2,
+        "format": FORMAT,
         "about": about,
         "model": describe(recognizer),
         "checksum": checksum(weights),

@@ -30,7 +30,7 @@ from ser_plugins.audio.samples import from_channels
 from ser_plugins.audio.sources import name_of
 from ser_plugins.audio.speech import SpokenPassages
 from ser_plugins.errors import AudioError, AudioWarning, ModelError
-from ser_plugins.evaluation.short_speech import flatten
+from ser_plugins.evaluation.flattening import UNFAMILIAR, flatten
 from ser_plugins.inference import Prediction
 from ser_plugins.inference.timeline import (
     SMOOTHING,
@@ -177,7 +177,8 @@ class Predictor(ABC):
         spoken = [result.outputs for result in self._run_all(listed, sample_rate) if result.outputs]
         if not spoken:
             raise AudioError("no speech was found in the enrolment clips")
-        return stack_outputs(spoken)["embeddings"]
+        fields = [(name, row.dtype, row.shape) for name, row in spoken[0].items()]
+        return np.array([tuple(outputs.values()) for outputs in spoken], fields)
 
     @abstractmethod
     def _run_passage(self, passage: np.ndarray) -> Outputs:
@@ -188,7 +189,7 @@ class Predictor(ABC):
         """`read_single_passage`, the model and `with_outputs` for each, in order."""
 
     @abstractmethod
-    def _probabilities(self, outputs: Outputs, voice: np.ndarray | None) -> np.ndarray:
+    def _probabilities(self, outputs: Outputs, voice: Outputs | None) -> np.ndarray:
         """Outputs with a row for each recording, to [recordings, labels]."""
 
     @property
@@ -232,7 +233,8 @@ class Predictor(ABC):
         self, recordings: list[Recording], voice: np.ndarray | None, threshold: float
     ) -> list[Prediction]:
         spoken = [recording.outputs for recording in recordings if recording.outputs]
-        rows = iter(self._probabilities(stack_outputs(spoken), voice) if spoken else [])
+        enrolled = None if voice is None or not spoken else _voice_outputs(voice, spoken[0])
+        rows = iter(self._probabilities(stack_outputs(spoken), enrolled) if spoken else [])
         return [
             self._prediction(recording, next(rows), threshold)
             if recording.outputs
@@ -243,16 +245,29 @@ class Predictor(ABC):
     def _prediction(
         self, recording: Recording, probabilities: np.ndarray, threshold: float
     ) -> Prediction:
+        distance = recording.outputs.get("distance")
+
         def scores(row: np.ndarray) -> dict[str, float]:
             if not np.isfinite(row).all():
                 raise ModelError("the model's scores are not numbers: its weights are damaged")
-            flattened = flatten(row, recording.speech_seconds, self.about)
+            flattened = flatten(row, recording.speech_seconds, distance, self.about)
             return dict(zip(self.labels, flattened.tolist(), strict=True))
 
-        rows = np.split(recording.outputs["embeddings"], len(self.members)) if self.members else []
+        rows = np.split(recording.outputs["posteriors"], len(self.members)) if self.members else []
         members = {n: Prediction.of(scores(row)) for n, row in zip(self.members, rows, strict=True)}
         prediction = Prediction.of(scores(probabilities), threshold)
+        if distance is not None:
+            far = distance.item()
+            prediction = replace(prediction, unfamiliar=far > UNFAMILIAR, distance=far)
         return replace(prediction, members=members, warning=recording.warning)
+
+
+def _voice_outputs(voice: np.ndarray, like: Outputs) -> Outputs:
+    """A voice is a structured array, with a record of outputs for each enrolment clip."""
+    names = np.asarray(voice).dtype.names or ()
+    if {n: voice[n].shape[1:] for n in names} != {n: row.shape for n, row in like.items()}:
+        raise ModelError("the voice is not one that this model's `enroll` gave: enrol again")
+    return {name: voice[name].copy() for name in names}
 
 
 def read_blocks(

@@ -13,7 +13,12 @@ from ser_plugins.errors import ModelError, SettingsError
 from ser_plugins.hub_errors import hub_errors
 from ser_plugins.levels import Encoder
 from ser_plugins.levels.encoder import FrozenEncoder
-from ser_plugins.levels.pretrained import CHECKPOINT_FILE, HubCheckpoint, PretrainedEncoder, empty_encoders
+from ser_plugins.levels.pretrained import (
+    CHECKPOINT_FILE,
+    HubCheckpoint,
+    PretrainedEncoder,
+    empty_encoders,
+)
 from ser_plugins.levels.weights import tensors_digest
 from ser_plugins.model import Recognizer
 from ser_plugins.plugins import Plugin

@@ -10,6 +10,7 @@ class Label(BaseModel):
 
     label: str | None = Field(description="Null where there is no speech.")
     scores: dict[str, float] = Field(description="Each label's probability.")
+    unfamiliar: bool = Field(description="Whether the speech is unlike the model's training data.")
 
 
 class Prediction(Label):

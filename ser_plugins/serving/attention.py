@@ -29,7 +29,7 @@ class AttentionReader:
     def __init__(self, recognizer: nn.Module) -> None:
         if not isinstance(recognizer, FusionNetwork) or not _attention_by_level(recognizer.fuser):
             raise ModelError("This model has no attention across levels to show.")
-        if _probe_decides_alone(recognizer):
+        if recognizer.probe_decides_alone:
             raise ModelError(
                 "This model's probe decides alone, and hears all moments alike. "
                 "There is no attention to show."
@@ -68,13 +68,7 @@ class AttentionReader:
     def _answer(self, segments: list[dict[str, Sequences]]) -> Tensor:
         """Log probabilities, in double precision so that an unlikely emotion keeps one."""
         logits = torch.cat([self._network(features).logits for features in segments])
-        return self._network.decide(logits.double().softmax(-1).mean(0)).log()
-
-
-def _probe_decides_alone(network: FusionNetwork) -> bool:
-    """As when no epoch beat the probe. The fusion's weights are then still random."""
-    unheard = network.share == 0 or not network.emotion.weight.any()
-    return network.probe is not None and bool(unheard)
+        return self._network.decide({"posteriors": logits.double().softmax(-1).mean(0)}).log()
 
 
 def _attention_by_level(fuser: Any) -> dict[str, list[nn.Module]]:

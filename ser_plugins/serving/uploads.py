@@ -38,7 +38,7 @@ class Uploads:
     async def label(self, request: Request, file: BinaryIO, threshold: float) -> Prediction:
         def work(tracks: list[np.ndarray], _: Callable[[], None]) -> Prediction:
             found = self.model.predict(tracks[0], SAMPLE_RATE, threshold=threshold)
-            return Prediction(label=found.label, scores=found.scores)
+            return Prediction.model_validate(found)
 
         return await self._in_turn(request, file, False, work)
 

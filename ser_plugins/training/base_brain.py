@@ -209,7 +209,7 @@ class BaseBrain(Brain):
         """Collect the posteriors here, so that a subclass's `compute_objectives` need not."""
         batch = batch.to(self.device)
         outputs = self.compute_forward(batch, stage)
-        self.posteriors.append(batch.clips, outputs)
+        self.posteriors.append(batch, outputs)
         return self.compute_objectives(outputs, batch, stage)
 
     def update_average(self, loss: Tensor, avg_loss: float) -> float:

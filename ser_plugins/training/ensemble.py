@@ -219,4 +219,6 @@ def _fit(rule: Rule, members: Sequence[Predictions]) -> None:
 @torch.no_grad()
 def _decide(rule: Rule, members: Sequence[Predictions]) -> Predictions:
     probabilities = rule.eval()(_posteriors(members)).double().numpy()
-    return Predictions(members[0].labels, members[0].clips, probabilities)
+    distances = [member.distances for member in members if member.distances is not None]
+    mean = np.mean(distances, axis=0) if distances else None
+    return Predictions(members[0].labels, members[0].clips, probabilities, distances=mean)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from ser_plugins.corpora import Clip, Dataset, Fold, load_dataset, make_folds
 from ser_plugins.errors import ModelError, SettingsError
+from ser_plugins.evaluation.flattening import describe_lengths, flatten
 from ser_plugins.evaluation.metrics import final_score, score, summary
 from ser_plugins.evaluation.outputs import REPORT, describe_data, write_outputs
 from ser_plugins.evaluation.predictions import Predictions
-from ser_plugins.evaluation.short_speech import describe_lengths, flatten
+from ser_plugins.evaluation.training_clips import save_training_clips
 from ser_plugins.inference.location import WEIGHTS, read_about
-from ser_plugins.inference.training_clips import save_training_clips
 from ser_plugins.storage import fingerprint
 from ser_plugins.training.debug import shrink
 from ser_plugins.training.hparams import Hparams
@@ -121,7 +121,9 @@ def _run_claimed(
     if not saved:
         model = trainer.final_model(folds, results)
         run_on_main(save_model, [folder.model, model, scores | about, settings.refer_to_encoders])
-        run_on_main(save_training_clips, [folder.model, dataset, folds])
+        run_on_main(
+            lambda: save_training_clips(folder.model, read_about(folder.model), dataset, folds)
+        )
     details = [_describe_fold(*pair) for pair in zip(folds, results, strict=True)]
     metrics = scores | about | trainer.findings(results) | {"folds": details}
     run_on_main(_finish, [folder, dataset, tested, metrics])
@@ -162,7 +164,7 @@ def _has_loadable_model(folder: RunFolder) -> bool:
 
 def as_the_model_predicts(test: Predictions, about: dict[str, Any]) -> Predictions:
     seconds = [clip.speech_seconds for clip in test.clips]
-    return replace(test, probabilities=flatten(test.probabilities, seconds, about))
+    return replace(test, probabilities=flatten(test.probabilities, seconds, test.distances, about))
 
 
 def _finish(

@@ -23,9 +23,10 @@ def member_identity(identity: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def upgrade_predictions(stored: dict[str, Any], clips: Sequence[Clip]) -> dict[str, Any]:
-    """A fold's file used to name each clip's predicted gender."""
+    """A fold's file used to name each clip's predicted gender, and held no distances."""
     from ser_plugins.tasks import Gender  # imports torch, and registers the built-in tasks
 
+    stored = {"distances": None} | stored
     if "auxiliary" in stored or stored["genders"] is None:
         return {"auxiliary": {}} | stored
     task = Gender()

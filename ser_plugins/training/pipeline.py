@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils.class_weight import compute_sample_weight
 from speechbrain.dataio.dataloader import make_dataloader
 from speechbrain.dataio.dataset import DynamicItemDataset
 from torch import Tensor
@@ -19,8 +18,9 @@ from ser_plugins.model import Batch
 from ser_plugins.tasks.base import Targets
 from ser_plugins.training import ranks
 from ser_plugins.training.cache import FeatureCache
+from ser_plugins.training.weighting import balanced_weights, rival_labels
 
-COLUMNS = ("emotions", "speakers", "weights", "clips")
+COLUMNS = ("emotions", "speakers", "weights", "clips", "corpora", "rivals")
 SORTED_BATCHES = 8  # batches drawn together and sorted by length, to pad less
 GPU_WORKERS = min(4, os.cpu_count() or 1)  # processes that read ahead; a CPU has no cores to spare
 
@@ -33,6 +33,8 @@ class SegmentDataset(DynamicItemDataset):
     ) -> None:
         self.clips = clips
         speakers = _speaker_numbers(clips)
+        corpora = np.unique([clip.corpus for clip in clips], return_inverse=True)[1].tolist()
+        rivals = rival_labels(clips, cache.network.labels)
         tasks = cache.network.all_tasks()
         targets = [{task.name: task.target(clip) for task in tasks} for clip in clips]
         self.rows: list[dict[str, Any]] = [
@@ -46,13 +48,15 @@ class SegmentDataset(DynamicItemDataset):
                 "speakers": speakers[index],
                 "weights": 1.0,
                 "clips": index,
+                "corpora": corpora[index],
+                "rivals": rivals[index],
             }
             for (index, clip), view in product(enumerate(clips), range(views))
             for segment in range(cache.segment_count(clip, view))
         ]
         if balance_classes:
-            weights = compute_sample_weight("balanced", [row["emotions"] for row in self.rows])
-            for row, weight in zip(self.rows, weights.tolist(), strict=True):
+            weights = balanced_weights([row["clip"] for row in self.rows])
+            for row, weight in zip(self.rows, weights, strict=True):
                 row["weights"] = weight
         super().__init__(dict(enumerate(self.rows)))
         self.add_dynamic_item(cache.read, takes=["clip", "view", "segment"], provides="features")

@@ -4,36 +4,29 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ser_plugins.corpora import Clip
 from ser_plugins.devices import without_tf32
 from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.enrolment import Tally, tally_enrolment
 from ser_plugins.evaluation.predictions import Predictions, TaskPredictions
-from ser_plugins.model import Network, Output
+from ser_plugins.model import Batch, Network, Output, Outputs
 from ser_plugins.training import ranks
 
 DIVERGED = "the loss is no longer finite: try a lower --lr, with --overwrite"
 
 
 class ClipPosteriors:
-    """Averages the posteriors and the embeddings of each clip's segments, over all ranks."""
+    """Averages the outputs of each clip's segments, over all ranks."""
 
     def __init__(self, network: Network, clips: Sequence[Clip], device: str) -> None:
-        self.network, self.clips = network, list(clips)
-        tasks = [head.task for head in network.auxiliary_heads.values()]
-        widths = [network.embedding_width, 1, *(task.width for task in tasks)]
-        self.sums = torch.zeros(len(clips), sum(widths), device=device)
-        self.embeddings, self.segments, *task_sums = self.sums.split(widths, dim=1)
-        self.task_sums = list(zip(tasks, task_sums, strict=True))
+        self.network, self.clips, self.widths = network, list(clips), network.output_widths()
+        self.sums = torch.zeros(len(clips), sum(self.widths.values()) + 1, device=device)
 
-    def append(self, clips: Tensor, output: Output) -> None:
-        """`clips` has the index of each segment's clip."""
-        self.embeddings.index_add_(0, clips, output.rows())
-        self.segments.index_add_(0, clips, self.sums.new_ones(len(clips), 1))
-        for task, sums in self.task_sums:
-            sums.index_add_(0, clips, task.predict(output.auxiliary[task.name].float()))
+    def append(self, batch: Batch, output: Output) -> None:
+        outputs = self.network.name_outputs(output, batch.features).values()
+        counts = self.sums.new_ones(len(batch.clips), 1)
+        self.sums.index_add_(0, batch.clips, torch.cat([*outputs, counts], dim=1))
 
     @torch.no_grad()
     @without_tf32()
@@ -41,19 +34,25 @@ class ClipPosteriors:
         """Every rank calls this once, after its last batch."""
         if not ranks.sum_over_ranks(self.sums).isfinite().all():
             raise SettingsError(DIVERGED)
-        probabilities = self.network.decide(self.embeddings / self.segments).double().cpu().numpy()
+        means = self._means()
+        probabilities = self.network.decide(means).double().cpu().numpy()
         auxiliary = {
-            task.name: TaskPredictions.of(task, self.clips, (sums / self.segments).tolist())
-            for task, sums in self.task_sums
+            name: TaskPredictions.of(head.task, self.clips, means[name].tolist())
+            for name, head in self.network.auxiliary_heads.items()
+            if name in means
         }
-        return Predictions(self.network.labels, self.clips, probabilities, auxiliary)
+        distances = means["distance"].cpu().numpy() if "distance" in means else None
+        return Predictions(self.network.labels, self.clips, probabilities, auxiliary, distances)
 
     def enrolment(self, predictions: Predictions) -> Tally:
         """What enrolling each speaker would have changed in `predictions`."""
-        embeddings = self.embeddings / self.segments
 
         def classify(tested: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
-            probabilities = self.network.decide_enrolled(embeddings[tested], embeddings[enrolled])
+            probabilities = self.network.decide_enrolled(self._means(tested), self._means(enrolled))
             return probabilities.argmax(-1).cpu().numpy()
 
         return tally_enrolment(predictions, classify) if self.network.can_enrol else {}
+
+    def _means(self, clips: np.ndarray | slice = slice(None)) -> Outputs:
+        *sums, counts = self.sums[clips].split([*self.widths.values(), 1], dim=1)
+        return {name: total / counts for name, total in zip(self.widths, sums, strict=True)}

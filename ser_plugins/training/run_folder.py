@@ -16,8 +16,8 @@ from ser_plugins.errors import DataError, SettingsError
 from ser_plugins.evaluation.enrolment import Tally
 from ser_plugins.evaluation.outputs import METRICS, PREDICTIONS, REPORT, RUN_RECORD
 from ser_plugins.evaluation.predictions import Predictions
+from ser_plugins.evaluation.training_clips import TRAINING_CLIPS
 from ser_plugins.inference.location import DESCRIPTION, WEIGHTS
-from ser_plugins.inference.training_clips import TRAINING_CLIPS
 from ser_plugins.storage import (
     TEXT,
     check_writable,

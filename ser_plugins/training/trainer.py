@@ -4,7 +4,6 @@ import logging
 import math
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,8 @@ from ser_plugins.errors import DataError, SettingsError
 from ser_plugins.evaluation.enrolment import score_enrolment
 from ser_plugins.experts.base import Expert
 from ser_plugins.inference.provenance import check_referable
-from ser_plugins.levels import Encoder
+from ser_plugins.levels import Encoder, stack_levels
+from ser_plugins.levels.familiarity import Familiarity, summarise
 from ser_plugins.levels.weights import weights_digest
 from ser_plugins.model import Network
 from ser_plugins.plugins import warn_if_not_installed
@@ -36,6 +36,8 @@ from ser_plugins.training.hparams import NETWORK_ENTRIES, Hparams
 from ser_plugins.training.pipeline import SegmentDataset
 from ser_plugins.training.run_folder import FoldResult, RunFolder
 from ser_plugins.training.settings import LoaderOptions
+
+FAMILIARITY_ROWS = 600  # clean ones, and as many degraded ones
 
 logger = logging.getLogger(__name__)
 
@@ -126,8 +128,6 @@ class NetworkTrainer:
         self.tested = brain.network
         brain.evaluate(self.make_dataset(fold.test))
         test, enrolment = brain.predictions, brain.posteriors.enrolment(brain.predictions)
-        if epochs == 0:  # the probe alone: the auxiliary heads have learned nothing
-            valid, test = replace(valid, auxiliary={}), replace(test, auxiliary={})
         return FoldResult(epochs, history, valid, test, enrolment, temperature)
 
     def final_model(self, folds: Sequence[Fold], results: Sequence[FoldResult]) -> Network:
@@ -179,7 +179,26 @@ class NetworkTrainer:
         brain.fit(EpochCounter(epochs), train_set, valid_set, earlier_history)
         if temperature:
             brain.network.calibrate(temperature)
+        if not (valid and self.settings.refit):  # or a refit takes this model's place
+            brain.network.familiarity = _fit_familiarity(train_set, self.device)
         return brain
+
+
+def _fit_familiarity(train_set: SegmentDataset, device: str) -> Familiarity | None:
+    """None if there is nothing to measure it on, or no second speaker or clip to test it on."""
+    order = torch.randperm(len(train_set), generator=torch.Generator().manual_seed(0))
+    # Half are clean rows, which set the threshold.
+    is_clean = torch.tensor([row["view"] == 0 for row in train_set.rows])[order]
+    chosen = torch.cat([order[is_clean][:FAMILIARITY_ROWS], order[~is_clean][:FAMILIARITY_ROWS]])
+    rows = [train_set.rows[index] for index in chosen]
+    features = (stack_levels([train_set[int(index)]["features"]]) for index in chosen)
+    statistics = torch.cat([summarise(levels) for levels in features])
+    clips, speakers, views = (
+        torch.tensor([row[name] for row in rows]) for name in ("clips", "speakers", "view")
+    )
+    if not statistics.numel() or len(speakers.unique()) < 2:
+        return None
+    return Familiarity.fit(statistics, clips, speakers, views == 0).to(device)
 
 
 def check_entries(hparams: Hparams) -> type[EmotionBrain]:

@@ -57,6 +57,7 @@ export class View {
     const colour = stretch && this.colourOf(stretch.label);
     coloured($("verdict"), colour).textContent = stretch?.label ?? "no speech";
     $("span").textContent = stretch ? `${clock(stretch.start)} – ${clock(stretch.end)}` : "";
+    $("unfamiliar").hidden = !stretch?.unfamiliar;
     const rows = this.model.labels.flatMap((label) => {
       const score = stretch?.scores[label] ?? 0;
       return row(label, bar(score, this.colourOf(label)), stretch ? percent(score) : "");

@@ -13,7 +13,6 @@ import numpy as np
 
 from ser_plugins.corpora import Clip, Dataset, Fold, fingerprints
 from ser_plugins.corpora.overlap import SharedAudio
-from ser_plugins.inference.location import read_about
 from ser_plugins.storage import atomic, fingerprint
 
 TRAINING_CLIPS = "training_clips.npz"
@@ -22,7 +21,9 @@ _FIELDS = ("digest", "file_digest", "start", "duration", "channel")
 logger = logging.getLogger(__name__)
 
 
-def save_training_clips(model: Path, dataset: Dataset, folds: Sequence[Fold]) -> None:
+def save_training_clips(
+    model: Path, about: Mapping[str, Any], dataset: Dataset, folds: Sequence[Fold]
+) -> None:
     """After several folds the model is fitted to all clips. Validation clips count as well."""
     clips = dataset.clips if len(folds) > 1 else [*folds[0].train, *folds[0].valid]
     prints = [clip.fingerprint for clip in clips if clip.fingerprint]
@@ -34,7 +35,7 @@ def save_training_clips(model: Path, dataset: Dataset, folds: Sequence[Fold]) ->
     ):
         arrays |= {name: np.concatenate(parts), f"{name}_ends": np.cumsum(list(map(len, parts)))}
     with atomic(model.parent / TRAINING_CLIPS) as draft:
-        np.savez(draft, model=_key(read_about(model)), **arrays)
+        np.savez(draft, model=_key(about), **arrays)
 
 
 def count_trained_on(model: Path, about: Mapping[str, Any], clips: Sequence[Clip]) -> int | None:
