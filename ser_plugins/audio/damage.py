@@ -1,4 +1,4 @@
-"""Counting the sound that a stretch lacks, and saying so."""
+"""Counting the audio that is missing from a damaged file, and wording the warning."""
 
 import math
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ class Damage:
     """What is missing from `start` to `end`. All times are in seconds.
 
     Attributes:
-        silenced: The length of the holes that silence fills.
-        skipped: The length of those that are closed up, in a format without timestamps.
+        silenced: The total length of the holes that were filled with silence.
+        skipped: That of the holes that were left out, since the format has no timestamps.
         first_hole: When the first hole begins.
         is_corrupt: Some packets could not be decoded, or were lost.
         stated_end: Where the file should have ended, if it ends early. Infinite if it does not say.

@@ -12,7 +12,7 @@ import av
 import numpy as np
 
 from ser_plugins.audio.damage import Damage
-from ser_plugins.audio.mixing import mixed, to_float
+from ser_plugins.audio.mixing import downmix, to_float
 from ser_plugins.audio.playback import Playback
 from ser_plugins.audio.samples import MAX_HOURS, check_limits, join, resample
 from ser_plugins.audio.sources import Source, name_of, rereadable
@@ -22,13 +22,13 @@ from ser_plugins.errors import AudioError, AudioWarning
 _WARM_UP = 1.0  # Seconds decoded before a stretch, for a lossy codec to settle.
 _END_TOLERANCE = 0.5  # Seconds by which a rounded `end` may pass the end of the recording.
 _LEAST_USABLE = 0.25  # Seconds. A damaged file that holds less is refused.
-_SILENT = 1e-3  # The peak of a track that holds nothing to hear.
+_SILENT = 1e-3  # A track whose peak is below this counts as silent.
 
 _Frames = Iterable[tuple[float, av.AudioFrame]]
 
 
 class AudioStream(Iterator[np.ndarray]):
-    """The samples of `read_audio` in short blocks, with memory flat in the file's length.
+    """The samples of `read_audio` in short blocks, in constant memory.
 
     Attributes:
         warning: What is missing, in one sentence, or None. It is final after the last block.
@@ -50,20 +50,22 @@ class AudioStream(Iterator[np.ndarray]):
         self._blocks.close()
 
     def _decode(self, path: Source, whole: bool) -> Generator[np.ndarray, None, None]:
-        with _play(rereadable(path), self._start, self._end, whole) as (track, frames, damage):
+        source = rereadable(path)
+        with _open_at(source, self._start, self._end, whole) as (track, frames, damage):
             if self._channel is not None and not 1 <= self._channel <= track.header.channels:
                 raise AudioError(f"has no channel {self._channel}")
+            # The sample rate, channel count and sample type can all change within a file.
             for rate, run in groupby(self._stretch(track, frames, damage), key=itemgetter(0)):
                 alike = groupby(map(itemgetter(1), run), key=lambda b: (len(b), b.dtype))
-                mono = chain.from_iterable(mixed(blocks, rate) for _, blocks in alike)
+                mono = chain.from_iterable(downmix(blocks, rate) for _, blocks in alike)
                 yield from filter(len, resample(filter(len, mono), rate))
 
     def _stretch(
         self, track: Track, frames: _Frames, damage: Damage
     ) -> Iterator[tuple[int, np.ndarray]]:
-        """Blocks of `[channels, time]`, each with its rate, which joined recordings may change."""
+        """Blocks of `[channels, time]`, each with its sample rate. Gaps become silence."""
         start, end = self._start, self._end
-        reached, heard, rate, is_silent = 0.0, 0.0, 0, track.has_rivals
+        reached, decoded, rate, is_silent = 0.0, 0.0, 0, track.has_other_tracks
         for time, frame in frames:
             is_new_rate, rate = frame.rate != rate, frame.rate
             gap = min(time, end) - max(reached, start)
@@ -78,17 +80,17 @@ class AudioStream(Iterator[np.ndarray]):
                     first, last = (round((min(at, reached) - time) * rate) for at in (start, end))
                     channels = channels[:, max(first, 0) : max(last, 0)]
                 is_silent = is_silent and np.abs(to_float(channels)).max(initial=0) < _SILENT
-                heard += reached - time
-                # Joined recordings may lose a channel on the way: the last one stands in for it.
+                decoded += reached - time
+                # If a concatenated recording lacks the chosen channel, its last one is used.
                 yield rate, channels if self._channel is None else channels[: self._channel][-1:]
             if reached >= end:
                 break
         missing = damage.warning(reached)
-        self._check_usable(reached, heard, damage, missing)
-        self.warning = "; ".join(filter(None, [missing, track.doubt(is_silent)])) or None
+        self._check_usable(reached, decoded, damage, missing)
+        self.warning = "; ".join(filter(None, [missing, track.warning(is_silent)])) or None
 
     def _check_usable(
-        self, reached: float, heard: float, damage: Damage, missing: str | None
+        self, reached: float, decoded: float, damage: Damage, missing: str | None
     ) -> None:
         start, end = self._start, self._end
         if reached <= start:
@@ -97,7 +99,7 @@ class AudioStream(Iterator[np.ndarray]):
         if (length := max(reached, damage.stated_end)) + _END_TOLERANCE < end < math.inf:
             raise AudioError(f"lasts {length:.2f} s, so a stretch cannot end at {end:g} s")
         is_whole_file = not start and end == math.inf
-        if missing and is_whole_file and heard < min(_LEAST_USABLE, length / 2):
+        if missing and is_whole_file and decoded < min(_LEAST_USABLE, length / 2):
             raise AudioError(f"too little can be decoded, as {missing}")
 
 
@@ -143,7 +145,7 @@ def read_header(path: Source) -> Header:
 
 
 @contextmanager
-def _play(
+def _open_at(
     source: Source, start: float, end: float, whole: bool
 ) -> Iterator[tuple[Track, _Frames, Damage]]:
     """Open a file at a frame no later than `start`: by seeking, or else from its beginning."""

@@ -1,13 +1,12 @@
-"""Finding audio files, and the faults that show before decoding."""
+"""Finding the audio files in folders."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
 
 from ser_plugins.errors import AudioError
 
-# Uncompressed first and video last: of several copies of one take, a corpus reads the earliest.
+# Uncompressed first and video last: for a take in several formats, corpora use this order.
 SUFFIXES = (
     *(".wav", ".wave", ".w64", ".flac", ".sph", ".aif", ".aiff", ".aifc", ".au", ".caf"),
     *(".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".wma", ".amr", ".mka", ".weba"),
@@ -53,12 +52,3 @@ def find_files(folder: str | Path) -> list[Path]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         found.extend(Path(parent, name) for name in names if not name.startswith("."))
     return sorted(found)
-
-
-def open_file(path: Path) -> BinaryIO:
-    """Open a file, and name the faults that FFmpeg would report vaguely."""
-    if not path.exists():
-        raise AudioError("is a URL: download it first" if ":/" in str(path)[2:] else "no such file")
-    if not path.is_file():
-        raise AudioError("is a folder, not a file" if path.is_dir() else "is not a regular file")
-    return path.open("rb")

@@ -61,7 +61,7 @@ def ends_in_tag(file: BinaryIO) -> bool:
 
 
 def _stated_size(file: BinaryIO, head: bytes) -> int:
-    """The size of the whole file, in formats where FFmpeg does not tell of a cut. Else 0."""
+    """The size of the whole file, in formats whose truncation FFmpeg misses. Else 0."""
     if head[:4] == b"riff":  # Wave64
         stated = int.from_bytes(head[16:24], "little", signed=True)
     elif head[:4] == b"RIFF":  # AVI

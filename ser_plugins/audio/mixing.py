@@ -8,13 +8,13 @@ from ser_plugins.errors import AudioError
 
 _OPPOSED, _NO_LONGER_OPPOSED = -0.6, -0.3  # Correlations between two channels.
 _CROSSTALK = 10 ** (-12 / 10)  # A channel 12 dB below another cannot cancel it.
-_MEMORY = 1.0  # Seconds in which past sound loses half its weight in a correlation.
+_HALF_LIFE = 1.0  # Seconds: the half-life of the running covariance.
 _LONGEST_DELAY = 0.02  # Seconds between two microphones.
 _FADE = 0.01  # Seconds over which a channel changes its sign.
 _MEASURED_RATE = 4_000  # Samples a second that are enough for a correlation.
 
 
-def mixed(blocks: Iterable[np.ndarray], rate: float) -> Iterator[np.ndarray]:
+def downmix(blocks: Iterable[np.ndarray], rate: float) -> Iterator[np.ndarray]:
     """Blocks of `[channels, time]`, all of one type and channel count, as mono."""
     mixer = Mixer(rate)
     yield from map(mixer.mix, blocks)
@@ -24,13 +24,13 @@ def mixed(blocks: Iterable[np.ndarray], rate: float) -> Iterator[np.ndarray]:
 class Mixer:
     """The mean of the channels, after inverting any that is the negative of an earlier one.
 
-    It holds back up to `window` seconds, so that its output does not depend on the blocks' sizes.
+    It buffers up to `window` seconds, so that its output does not depend on the blocks' sizes.
     """
 
     def __init__(self, rate: float, window: float = 1.0) -> None:
         self._rate, self._window = rate, round(window * rate)
-        self._held: list[np.ndarray] = []
-        self._held_length = 0
+        self._buffer: list[np.ndarray] = []
+        self._buffered = 0
         self._covariance = np.zeros(())
         self._opposed: dict[int, int] = {}  # A channel, and the earlier one that it would cancel.
         self._signs: np.ndarray | None = None
@@ -39,20 +39,22 @@ class Mixer:
         """Take the next `[channels, time]`, and give the mono samples that are ready."""
         if len(channels) == 1:
             return to_mono(channels)
-        self._held.append(channels)
-        self._held_length += channels.shape[1]
-        if self._held_length < self._window:
+        self._buffer.append(channels)
+        self._buffered += channels.shape[1]
+        if self._buffered < self._window:
             return np.zeros(0, np.float32)
-        held = np.concatenate(self._held, axis=1)
-        *windows, rest = np.split(held, range(self._window, held.shape[1] + 1, self._window), 1)
-        self._held, self._held_length = [rest], rest.shape[1]
+        samples = np.concatenate(self._buffer, axis=1)
+        *windows, rest = np.split(
+            samples, range(self._window, samples.shape[1] + 1, self._window), 1
+        )
+        self._buffer, self._buffered = [rest], rest.shape[1]
         return np.concatenate([self._mix_window(window) for window in windows])
 
     def finish(self) -> np.ndarray:
-        """The samples that were held back."""
-        if not self._held_length:
+        """Flush the buffer."""
+        if not self._buffered:
             return np.zeros(0, np.float32)
-        return self._mix_window(np.concatenate(self._held, axis=1))
+        return self._mix_window(np.concatenate(self._buffer, axis=1))
 
     def _mix_window(self, channels: np.ndarray) -> np.ndarray:
         mean = to_mono(channels)
@@ -66,7 +68,7 @@ class Mixer:
 
     def _choose_signs(self, channels: np.ndarray) -> np.ndarray:
         measured = _centred(channels[:, :: int(self._rate // _MEASURED_RATE)])
-        kept = 0.5 ** (channels.shape[1] / self._rate / _MEMORY)
+        kept = 0.5 ** (channels.shape[1] / self._rate / _HALF_LIFE)
         self._covariance = covariance = kept * self._covariance + measured @ measured.T
         power = covariance.diagonal()
         signs = np.ones(len(channels), np.float32)

@@ -1,4 +1,4 @@
-"""What the headers of an Ogg file's pages show, and FFmpeg does not tell."""
+"""Finding lost pages and truncation in an Ogg file, which FFmpeg does not report."""
 
 import os
 import struct
@@ -12,7 +12,7 @@ from ser_plugins.audio.headers import read_at
 
 _HEADER = struct.Struct("<4sxBqII4xB")
 _LONGEST_PAGE = 65_307
-_LEAST_DELAY = 0.2  # Seconds. A first page that is less late owes it to its codec.
+_LEAST_DELAY = 0.2  # Seconds. A shorter delay of the first page is the codec's own.
 _LAST_PAGE = 4  # The flag that ends a stream.
 
 
@@ -37,7 +37,7 @@ class OggPages:
     def retimed(
         self, packets: Iterable[av.Packet], on_loss: Callable[[], None]
     ) -> Iterator[av.Packet]:
-        """FFmpeg times a page as if it followed on from the last one read. Correct that."""
+        """Correct the timestamps after lost pages, where FFmpeg assumes that there is no gap."""
         previous = None
         for position, group in groupby(packets, key=lambda packet: packet.pos):
             page = None if position is None else next(self._pages(position), None)
@@ -57,7 +57,7 @@ class OggPages:
             previous, self._position = page, position or self._position
 
     def is_chained(self) -> bool:
-        """Whether recordings follow one another, each with a clock of its own."""
+        """Whether the file is a chain of Ogg streams, each with its own timestamps."""
         start = max(self._size - _LONGEST_PAGE, 0)
         found = read_at(self._file, start, _LONGEST_PAGE).rfind(b"OggS\0")
         last, first = (next(self._pages(at), None) for at in (start + max(found, 0), 0))

@@ -8,8 +8,8 @@ import numpy as np
 from ser_plugins.audio.samples import SAMPLE_RATE, join
 from ser_plugins.audio.voice_activity import FRAME, VoiceActivity
 
-STEP = 12 * FRAME  # Samples that are heard at once, 0.384 s.
-_BEGINS, _GOES_ON = 0.5, 0.35  # Probabilities of speech: Silero's own defaults.
+STEP = 12 * FRAME  # Samples for each call of the detector, 0.384 s.
+_ONSET, _OFFSET = 0.5, 0.35  # Thresholds on the probability of speech: Silero's defaults.
 # In frames of 32 ms.
 _MARGIN = 5
 _PAUSE = 2 * _MARGIN
@@ -26,15 +26,15 @@ class Phrase(NamedTuple):
 
 
 class PhraseFinder:
-    """A phrase ends at a pause or, before it passes 8 s, at the moment least like speech.
+    """A phrase ends at a pause or, before it passes 8 s, at the lowest probability of speech.
 
-    Audio is heard in fixed steps, so the result does not depend on how it arrives.
+    Audio is processed in fixed steps, so the result does not depend on the chunk sizes.
     """
 
     def __init__(self) -> None:
         self._activity = VoiceActivity()
-        self._unheard = join([])
-        self._heard = 0
+        self._pending = join([])
+        self._processed = 0
         self._frames: list[np.ndarray] = []  # The phrase so far, or the margin before the next.
         self._probabilities: list[float] = []
         self._speaking = False
@@ -42,20 +42,20 @@ class PhraseFinder:
 
     @property
     def seconds(self) -> float:
-        """How much has been heard."""
-        return self._heard / SAMPLE_RATE
+        """The length of the audio that has been processed."""
+        return self._processed / SAMPLE_RATE
 
     def hear(self, samples: np.ndarray) -> Iterator[list[Phrase]]:
         """For each step that these samples complete, the phrases that ended in it."""
-        while len(samples) >= (missing := STEP - len(self._unheard)):
-            step = join([self._unheard, samples[:missing]])
-            self._unheard, samples = join([]), samples[missing:]
+        while len(samples) >= (missing := STEP - len(self._pending)):
+            step = join([self._pending, samples[:missing]])
+            self._pending, samples = join([]), samples[missing:]
             yield list(self._step(step))
-        self._unheard = join([self._unheard, samples])
+        self._pending = join([self._pending, samples])
 
     def finish(self) -> list[Phrase]:
         """The phrases that end with the recording."""
-        ended = list(self._step(self._unheard)) if len(self._unheard) else []
+        ended = list(self._step(self._pending)) if len(self._pending) else []
         return ended + self.ongoing()
 
     def ongoing(self) -> list[Phrase]:
@@ -65,10 +65,10 @@ class PhraseFinder:
     def _step(self, samples: np.ndarray) -> Iterator[Phrase]:
         frames = np.split(samples, range(FRAME, len(samples), FRAME))
         for frame, probability in zip(frames, self._activity(samples).tolist(), strict=True):
-            self._heard += len(frame)
+            self._processed += len(frame)
             self._frames.append(frame)
             self._probabilities.append(probability)
-            if probability >= (_GOES_ON if self._speaking else _BEGINS):
+            if probability >= (_OFFSET if self._speaking else _ONSET):
                 self._speaking, self._quiet = True, 0
             else:
                 self._quiet += 1
@@ -77,20 +77,20 @@ class PhraseFinder:
                 yield from self.ongoing()
                 self._speaking = False
             if not self._speaking:
-                self._forget(-_MARGIN)
+                self._drop_frames(-_MARGIN)
             elif len(self._frames) == _LONGEST:
                 cut = _CUT.start + int(np.argmin(self._probabilities[_CUT]))
                 yield from self._phrase(cut)
-                self._forget(cut)
+                self._drop_frames(cut)
 
     def _phrase(self, frames: int) -> list[Phrase]:
         if frames < _SHORTEST:
             return []
         samples = join(self._frames[:frames])
-        first = self._heard - sum(map(len, self._frames))
+        first = self._processed - sum(map(len, self._frames))
         return [Phrase(first / SAMPLE_RATE, (first + len(samples)) / SAMPLE_RATE, samples)]
 
-    def _forget(self, until: int) -> None:
+    def _drop_frames(self, until: int) -> None:
         del self._frames[:until], self._probabilities[:until]
 
 

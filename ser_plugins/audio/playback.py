@@ -1,4 +1,4 @@
-"""Decoding a track's frames, and placing them on the clock that a player shows."""
+"""Decoding a track's frames, and timing them as a media player would."""
 
 import math
 import re
@@ -38,7 +38,7 @@ class _Failed:
 
 
 class Playback:
-    """Gives each frame its time, and enters what is missing in `damage`."""
+    """Gives each frame its time, and records what is missing in `damage`."""
 
     def __init__(self, track: Track, damage: Damage) -> None:
         self._track, self._damage, self._format = track, damage, track.format
@@ -67,9 +67,9 @@ class Playback:
 
     def frames(self, sought: bool) -> Iterator[tuple[float, av.AudioFrame]]:
         """The frames that decode, each with the time at which it starts."""
-        time, size, heard = None, 0, 0.0
+        time, size, decoded = None, 0, 0.0
         jitter = math.inf if self._format in _UNTIMED else _JITTER
-        # Until then, any jump is damage. A decoder may give out older samples first.
+        # Timestamp jumps before this time count as damage: a decoder's output can lag an error.
         corrupt_until = math.inf if self._format == "flac" else 0.0
         for packet in self._packets:
             try:
@@ -83,7 +83,7 @@ class Playback:
                 if time is None:
                     time = (stamp or 0.0) if sought else self._begin(stamp or 0.0)
                 elif self._failed and self._format in _UNTIMED:
-                    time = self._resume_untimed(time, self._failed, packet, size / heard)
+                    time = self._resume_untimed(time, self._failed, packet, size / decoded)
                 elif stamp is not None:
                     if self._failed or self._has_lost_packets:
                         corrupt_until = max(corrupt_until, time + _JITTER)
@@ -92,10 +92,10 @@ class Playback:
                 self._failed, self._has_lost_packets = None, False
                 yield time, frame
                 time += (length := frame.samples / frame.rate)
-                heard += length
+                decoded += length
         if self._format == "aac" and self._damage.skipped + self._damage.silenced and not sought:
             # FFmpeg passes over most of a hole in ADTS without failing.
-            undecoded = ((self._track.container.size or 0) / size - 1) * heard
+            undecoded = ((self._track.container.size or 0) / size - 1) * decoded
             self._damage.skipped = max(undecoded - self._damage.silenced, 0)
         self._end(time or 0.0)
 
@@ -104,14 +104,14 @@ class Playback:
         if self._pages:
             packets = self._pages.retimed(packets, self._note_loss)
         elif self._format == "matroska" and len(self._track.container.streams) == 1:
-            packets = self._watch_positions(packets)
+            packets = self._detect_losses(packets)
         try:
             yield from packets
         except av.FFmpegError:
             self._damage.stated_end = math.inf
 
-    def _watch_positions(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
-        """A pause skips time. Damage skips both time and bytes."""
+    def _detect_losses(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+        """Detect lost Matroska packets: a pause skips only time, and damage also skips bytes."""
         before, longest = None, _JITTER / self._tick
         for packet in packets:
             if before is not None and (packet.pts or 0) - (before.pts or 0) > longest:
@@ -219,7 +219,7 @@ class Playback:
         )
 
     def _end(self, reached: float) -> None:
-        """Enter where the sound should have ended, if the file shows that it ends early."""
+        """Record where the sound should have ended, if the file shows that it ends early."""
         stated = self._stated_end(reached)
         is_mp3 = self._track.stream.cctx.name.startswith(("mp2", "mp3"))  # Often padded.
         if self._failed and not (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import soxr
 
-from ser_plugins.audio.mixing import mixed
+from ser_plugins.audio.mixing import downmix
 from ser_plugins.errors import AudioError
 
 SAMPLE_RATE = 16_000
@@ -31,7 +31,7 @@ def from_channels(samples: Any, sample_rate: float, mix: bool = False) -> list[n
         channels = _as_channels(samples)
         check_limits(sample_rate, *channels.shape)
         parts = [channels] if mix else np.split(channels, len(channels))
-        return [join(resample(mixed([part], sample_rate), sample_rate)) for part in parts]
+        return [join(resample(downmix([part], sample_rate), sample_rate)) for part in parts]
     except AudioError as fault:
         raise AudioError(f"the array: {fault}") from None
 
@@ -55,7 +55,7 @@ def resample(blocks: Iterable[np.ndarray], rate: float) -> Iterator[np.ndarray]:
 
 
 def resampler(rate: float) -> Callable[..., np.ndarray]:
-    """Takes one recording to 16 kHz, block by block. `last=True` gives what it held back."""
+    """Takes one recording to 16 kHz, block by block. `last=True` flushes its buffer."""
     if rate == SAMPLE_RATE:
         return lambda block, last=False: block
     return soxr.ResampleStream(float(rate), SAMPLE_RATE, num_channels=1).resample_chunk
@@ -84,7 +84,7 @@ def _as_channels(samples: Any) -> np.ndarray:
         raise AudioError("holds no samples")
     if array.squeeze().ndim > 2:
         raise AudioError(f"shape {array.shape} is more than time and channels")
-    if array.dtype == np.int64:  # Python's integers carry no depth: take the usual one that fits.
+    if array.dtype == np.int64:  # Python's integers: take them as 16-bit if they fit, else 32-bit.
         array = array / (2.0**15 if np.abs(array).max() <= 2**15 else 2.0**31)
     array = np.atleast_2d(array.squeeze())
     return array if array.shape[0] <= array.shape[1] else array.T

@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, TypeGuard, cast
 
-from ser_plugins.audio.files import open_file
 from ser_plugins.errors import AudioError
 
 Source = str | PathLike[str] | bytes | bytearray | memoryview | BinaryIO
@@ -20,7 +19,7 @@ def is_encoded(audio: Any) -> TypeGuard[Source]:
 
 
 def name_of(source: Source) -> str:
-    """What a message calls the source."""
+    """The name of the source in messages."""
     return os.fspath(source) if isinstance(source, str | PathLike) else "the audio"
 
 
@@ -39,12 +38,21 @@ def rereadable(source: Source) -> Source:
 
 
 def open_source(source: Source) -> BinaryIO:
-    """The source as a file of our own, to be closed after use."""
+    """A new file object for the source. Closing it leaves the caller's own file open."""
     if isinstance(source, str | PathLike):
-        return open_file(Path(source))
+        return _open_path(Path(source))
     if isinstance(source, bytes | bytearray | memoryview):
         return io.BytesIO(source)
     return cast(BinaryIO, _Cursor(source))
+
+
+def _open_path(path: Path) -> BinaryIO:
+    """Open a file, with a clear message for the errors that FFmpeg reports vaguely."""
+    if not path.exists():
+        raise AudioError("is a URL: download it first" if ":/" in str(path)[2:] else "no such file")
+    if not path.is_file():
+        raise AudioError("is a folder, not a file" if path.is_dir() else "is not a regular file")
+    return path.open("rb")
 
 
 class _Cursor(io.RawIOBase):

@@ -1,4 +1,4 @@
-"""What is speech. Every model hears its audio through here, in training and in use."""
+"""Speech detection, which all audio passes through in both training and inference."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -24,7 +24,7 @@ _SILENCE = 1e-4  # Of the peak amplitude.
 
 
 class Speech(NamedTuple):
-    """A recording less its other sounds, and for how long someone speaks in it."""
+    """A recording with its non-speech sounds cut out, and the duration of its speech."""
 
     samples: np.ndarray
     seconds: float
@@ -62,7 +62,7 @@ def has_speech(samples: np.ndarray) -> bool:
 
 
 class SpokenPassages(Iterable[np.ndarray]):
-    """A recording's speech as `passages`, in flat memory. `seconds` counts it as it is read."""
+    """A recording's speech as `passages`, in constant memory. `seconds` is the total so far."""
 
     def __init__(self, blocks: Iterable[np.ndarray]) -> None:
         self._blocks, self.seconds = blocks, 0.0
@@ -77,7 +77,7 @@ class SpokenPassages(Iterable[np.ndarray]):
 
 
 def _without_silent_ends(samples: np.ndarray) -> tuple[np.ndarray, int]:
-    """Whole frames at a peak of 1, after a fixed silence, and the sample at which they begin."""
+    """Trim, normalise the peak and pad to whole frames. Also gives their offset in `samples`."""
     level = np.abs(samples)
     audible = level >= _SILENCE * (peak := level.max())
     first, last = int(audible.argmax()), len(samples) - int(audible[::-1].argmax())
@@ -91,12 +91,12 @@ def _detect(sound: np.ndarray, power: np.ndarray) -> list[_Segment]:
     segments = _segments(forwards, forwards >= _CERTAIN, _SYLLABLE)
     if segments and not _other_sounds(power, segments):
         return segments
-    # For up to a second, Silero may take any new sound for speech. Heard backwards, that error
+    # For up to a second, Silero may take any new sound for speech. Run backwards, that error
     # falls on the sound's other end. Speech is harder to tell backwards, so that counts half.
     odds = _odds(forwards) * np.sqrt(_odds(VoiceActivity()(sound, backwards=True)))
     probable = odds >= _ODDS_BOTH_WAYS
     segments = _segments(forwards, probable, _SYLLABLE)
-    # A loud sound that is left may be a scream, which Silero knows only at a far lower pitch.
+    # A loud sound that is left may be a scream, which Silero detects only at a far lower pitch.
     for start, end in _other_sounds(power, segments) if segments else [(0, len(power))]:
         if (power[start:end] > _LOUD * power.mean()).sum() >= _SCREAM:
             lowered = VoiceActivity(_SCREAM_PITCH)(sound[start * FRAME : end * FRAME])

@@ -14,7 +14,7 @@ from ser_plugins.audio.sources import Source, name_of, open_source, rereadable
 from ser_plugins.errors import AudioError
 
 _OPTIONS = {
-    # Containers that hold their own sound: no playlist can lead to another file or a host.
+    # Only self-contained formats: a playlist could make FFmpeg open other files or hosts.
     "format_whitelist": "wav,w64,flac,nistsphere,aiff,au,caf,mp3,ogg,aac,amr,asf,"
     "mov,matroska,avi,flv,mpeg,mpegts",
     "protocol_whitelist": "file",
@@ -28,7 +28,7 @@ _UNREADABLE = "is not audio in a supported format, or is damaged"
 
 
 class Header(NamedTuple):
-    """What a file says of itself. Its length may be an estimate, or 0 if it states none."""
+    """A file's stated format. `seconds` may be an estimate, or 0 if the file states none."""
 
     rate: int
     channels: int
@@ -53,11 +53,11 @@ class Track(NamedTuple):
         return Header(self.stream.cctx.rate, self.stream.cctx.channels, seconds)
 
     @property
-    def has_rivals(self) -> bool:
+    def has_other_tracks(self) -> bool:
         return len(_playable(self.container)) > 1
 
-    def doubt(self, is_silent: bool) -> str | None:
-        """Why this may not be the sound that the user means."""
+    def warning(self, is_silent: bool) -> str | None:
+        """A warning if the file holds other audio that the user may have meant."""
         if self.extent.is_joined:
             return "the file holds several WAV files joined together, and only the first was read"
         streams = _playable(self.container)
@@ -71,7 +71,7 @@ class Track(NamedTuple):
 
 @contextmanager
 def open_track(source: Source, whole: bool = False) -> Iterator[Track]:
-    """Open the track that a player would. Any fault while it is open gets the file's name."""
+    """Open the default audio track. Errors while it is open are prefixed with the file's name."""
     name, source = name_of(source), rereadable(source)
     try:
         with open_source(source) as file:

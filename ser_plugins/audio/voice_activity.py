@@ -8,12 +8,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 FRAME = 512  # Samples, 32 ms.
-_CONTEXT = 64  # Samples before a frame that Silero hears with it.
+_CONTEXT = 64  # Samples of left context that Silero takes with each frame.
 _NETWORK = "silero_vad/data/silero_vad_16k_sequence.onnx"
 _NO_STATE = dict.fromkeys("hc", np.zeros((1, 1, 128), np.float32))  # Of its LSTM.
 _BEFORE, _AFTER = 48, 24  # The frames around a frame that set its gain: 1.5 s and 0.8 s.
 _LEVEL = 0.2  # The RMS that the loudest of them is given.
-_JUMP = 8  # 18 dB.
+_JUMP = 8  # A rise in level of 18 dB resets the LSTM.
 
 
 class VoiceActivity:
@@ -32,14 +32,14 @@ class VoiceActivity:
         self._state = _NO_STATE
 
     def __call__(self, samples: np.ndarray, backwards: bool = False) -> np.ndarray:
-        """`backwards` hears the frames of a whole recording from the last to the first."""
+        """`backwards` scores the frames of a whole recording from the last to the first."""
         padding = np.zeros(-len(samples) % FRAME, np.float32)
-        heard = np.concatenate([self._context, samples, padding], dtype=np.float32)
-        self._context = heard[-_CONTEXT:]
-        frames = self._lowered(sliding_window_view(heard, _CONTEXT + FRAME)[::FRAME])
+        padded = np.concatenate([self._context, samples, padding], dtype=np.float32)
+        self._context = padded[-_CONTEXT:]
+        frames = self._lowered(sliding_window_view(padded, _CONTEXT + FRAME)[::FRAME])
         frames -= frames.mean(axis=1, keepdims=True)
         levels = np.sqrt(np.square(frames, dtype=float).mean(axis=1))
-        if levels.max() > _JUMP * self._levels.max():  # It has adapted to amplified background.
+        if levels.max() > _JUMP * self._levels.max():  # The LSTM had adapted to amplified noise.
             self._state = _NO_STATE
         levels = np.concatenate([self._levels, levels, np.zeros(_AFTER)])
         self._levels = levels[-_BEFORE - _AFTER : -_AFTER]
