@@ -28,8 +28,7 @@ def _words(listed: Sequence[str]) -> set[str]:
 class ArousalHead(nn.Module):
     """Gives log P(arousal) + log P(emotion | arousal).
 
-    Both stages can be read back: the probabilities of a group's emotions add up to the
-    probability of that arousal, and their ratios are the second stage's.
+    The probabilities of a group's emotions add up to that group's P(arousal).
     """
 
     groups: Tensor  # [labels]

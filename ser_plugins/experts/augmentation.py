@@ -36,29 +36,29 @@ class Augmentation(Plugin, nn.Module):
         self.time_flip, self.frequency_flip = time_flip, frequency_flip
 
     def forward(self, pieces: Tensor, counts: list[int]) -> Tensor:
-        """The pieces of one clip, `counts` of them in turn, all get the same variant."""
+        """`counts` is the number of pieces in each clip. A clip's pieces share one variant."""
         if not self.training:
             return pieces
         clips = len(counts)
-        owners = torch.arange(clips).repeat_interleave(torch.tensor(counts))
-        gains = _within(self.gain_db, clips, 1, 1)
-        gains = gains + _within(self.equalizer_db, clips, 1, EQUALIZER_POINTS)
+        clip_of = torch.arange(clips).repeat_interleave(torch.tensor(counts))
+        gains = _uniform(self.gain_db, clips, 1, 1)
+        gains = gains + _uniform(self.equalizer_db, clips, 1, EQUALIZER_POINTS)
         curves = interpolate(gains, pieces.shape[-1], mode="linear", align_corners=True)
-        images = (pieces + curves[owners].to(pieces))[:, None]
-        grid = affine_grid(self._transforms(clips)[owners].to(pieces), [*images.shape], False)
+        images = (pieces + curves[clip_of].to(pieces))[:, None]
+        grid = affine_grid(self._transforms(clips)[clip_of].to(pieces), [*images.shape], False)
         return grid_sample(images, grid, padding_mode="reflection", align_corners=False)[:, 0]
 
     def _transforms(self, count: int) -> Tensor:
         """Affine maps of (frequency, time), each of which runs from -1 to 1."""
-        warps = _within(self.warp, count)
+        warps = _uniform(self.warp, count)
         maps = torch.zeros(count, 2, 3)
         maps[:, 0, 0] = (1 + warps) * _signs(self.frequency_flip, count)
         maps[:, 0, 2] = warps
-        maps[:, 1, 1] = (1 + _within(self.stretch, count)) * _signs(self.time_flip, count)
+        maps[:, 1, 1] = (1 + _uniform(self.stretch, count)) * _signs(self.time_flip, count)
         return maps
 
 
-def _within(limit: float, *shape: int) -> Tensor:
+def _uniform(limit: float, *shape: int) -> Tensor:
     return torch.empty(shape).uniform_(-limit, limit)
 
 

@@ -53,12 +53,12 @@ class DoubleChannelCnn(Expert):
             raise SettingsError("--image_size takes two numbers from 2 up: time, then frequency")
         width = dense * len(channels)
         super().__init__(labels, conditioner, spectrogram, pieces, objective, width, averaging)
-        self.groups = arousal_groups(labels, high_arousal, low_arousal)
+        self.groups = arousal_groups(labels, high_arousal, low_arousal)  # the ensemble reads it
         self.channels = nn.ModuleList(channels)
         self.standardizer = Standardizer(spectrogram.width)
         self.image_size, self.draws = list(image_size), draws
-        networks = [_channel(filters, pooled_size, dense, dropout) for _ in channels]
-        self.layers = _Layers(networks, ArousalHead(width, self.groups))
+        cnns = nn.ModuleList(_channel(filters, pooled_size, dense, dropout) for _ in channels)
+        self.layers = nn.ModuleDict({"channels": cnns, "head": ArousalHead(width, self.groups)})
 
     def prepare(self, batches: Iterable[Batch], size: int) -> None:
         for batch in batches:
@@ -70,22 +70,14 @@ class DoubleChannelCnn(Expert):
         else:
             pieces, counts = self.pieces.cut(features["spectrogram"])
         images = [self._images(augment(pieces, counts)) for augment in self.channels]
-        return self.layers(images, counts)
+        cnns = self.layers["channels"].children()
+        outputs = [cnn(image) for cnn, image in zip(cnns, images, strict=True)]
+        embedding = mean_by_clip(torch.cat(outputs, dim=-1), counts)
+        return Output(self.layers["head"](embedding), embedding)
 
     def _images(self, pieces: Tensor) -> Tensor:
         planes = self.standardizer(pieces)[:, None]
         return interpolate(planes, self.image_size, mode="bilinear", antialias=True)[:, 0]
-
-
-class _Layers(nn.Module):
-    def __init__(self, channels: Sequence[nn.Module], head: ArousalHead) -> None:
-        super().__init__()
-        self.channels, self.head = nn.ModuleList(channels), head
-
-    def forward(self, images: Sequence[Tensor], counts: list[int]) -> Output:
-        outputs = [channel(view) for channel, view in zip(self.channels, images, strict=True)]
-        embedding = mean_by_clip(torch.cat(outputs, dim=-1), counts)
-        return Output(self.head(embedding), embedding)
 
 
 def _channel(

@@ -1,4 +1,4 @@
-"""Expert 3: a CRNN's view of each piece joined to openSMILE's, under a BLSTM and attention."""
+"""Expert 3: CRNN features and openSMILE functionals of each piece, into a BLSTM and attention."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +12,7 @@ from ser_plugins.errors import SettingsError
 from ser_plugins.experts.augmentation import Augmentation
 from ser_plugins.experts.base import Expert, Objective
 from ser_plugins.experts.functionals import Functionals
-from ser_plugins.experts.layers import Convolutions, Reader, Scaler
+from ser_plugins.experts.layers import Convolutions, RnnEncoder, Scaler
 from ser_plugins.experts.pieces import ExpertSpectrogram, Pieces, by_clip, mean_by_clip
 from ser_plugins.levels import Extractor, Sequences
 from ser_plugins.levels.standardizer import Standardizer
@@ -43,12 +43,12 @@ class Crnn(Plugin, nn.Module):
         self.dense = nn.Sequential(nn.Linear(2 * hidden, dense), nn.ReLU(), nn.Linear(dense, width))
 
     def connect(self, bins: int, classes: int) -> None:
-        """Build what depends on the model: the BLSTM, and a head for the CRNN's own prediction."""
+        """Build the layers whose sizes come from the expert: the BLSTM and the CRNN's own head."""
         step_width = self.filters[-1] * math.ceil(bins / 2 ** len(self.filters))
         self.reader = (
-            Reader(nn.LSTM, step_width, self.hidden, layers=1, dropout=self.dropout)
+            RnnEncoder(nn.LSTM, step_width, self.hidden, layers=1, dropout=self.dropout)
             if self.recurrent
-            else _MeanStep(step_width, 2 * self.hidden)
+            else _MeanOverTime(step_width, 2 * self.hidden)
         )
         self.head = nn.Linear(self.width, classes)
 
@@ -57,7 +57,7 @@ class Crnn(Plugin, nn.Module):
         return self.dense(self.reader(Sequences.unpadded(steps)))
 
 
-class _MeanStep(nn.Sequential):
+class _MeanOverTime(nn.Sequential):
     def __init__(self, step_width: int, width: int) -> None:
         super().__init__(nn.Linear(step_width, width), nn.ReLU())
 
@@ -71,13 +71,13 @@ class _Output(Output):
 
 
 class MultiLevelCrnn(Expert):
-    """Joins two levels of each piece, and reads the pieces in turn. Either level may be None.
+    """Concatenates `crnn` and `functionals` for each piece, either of which may be None.
 
     Args:
         functionals: For each of openSMILE's feature sets, the names to take, or None for all.
         noise: The deviation of the noise that training adds to the standardised functionals.
         crnn_loss: The weight of a second loss, on the CRNN's own prediction.
-        warm_start_epochs: For this many epochs the CRNN trains, and answers, alone.
+        warm_start_epochs: For this many epochs only the CRNN trains, and it makes the predictions.
         averaging: The decay of the moving average of the weights.
     """
 
@@ -114,7 +114,7 @@ class MultiLevelCrnn(Expert):
         if crnn:
             crnn.connect(spectrogram.width, len(labels))
             width += crnn.width
-        reader = Reader(nn.LSTM, width, hidden, layers, dropout, pooling)
+        reader = RnnEncoder(nn.LSTM, width, hidden, layers, dropout, pooling)
         self.layers = _Layers(crnn, reader, dense, len(labels))
         self.crnn_loss, self.warm_start_epochs = crnn_loss, warm_start_epochs
         self.register_buffer("warm_start_left", torch.tensor(-1))
@@ -155,7 +155,7 @@ class MultiLevelCrnn(Expert):
 
 
 class _Layers(nn.Module):
-    def __init__(self, crnn: Crnn | None, reader: Reader, dense: int, classes: int) -> None:
+    def __init__(self, crnn: Crnn | None, reader: RnnEncoder, dense: int, classes: int) -> None:
         super().__init__()
         self.crnn, self.reader = crnn, reader
         self.dense = nn.Sequential(nn.Linear(reader.width, dense), nn.ReLU())

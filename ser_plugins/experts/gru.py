@@ -9,7 +9,7 @@ from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import SettingsError
 from ser_plugins.experts.augmentation import Augmentation
 from ser_plugins.experts.base import Expert, Objective
-from ser_plugins.experts.layers import Reader, Scaler
+from ser_plugins.experts.layers import RnnEncoder, Scaler
 from ser_plugins.experts.pieces import ExpertSpectrogram, Pieces, by_clip
 from ser_plugins.levels import Sequences
 from ser_plugins.model import Batch, Output
@@ -56,13 +56,11 @@ class AttentionGru(Expert):
         if not summaries or not set(summaries) <= SUMMARIES.keys():
             raise SettingsError(f"--summaries takes one or more of {', '.join(SUMMARIES)}")
         pca, width = Pca(spectrogram.width, components), components * len(summaries)
-        reader = Reader(nn.GRU, width, hidden, layers, dropout, pooling, bidirectional)
-        super().__init__(
-            labels, conditioner, spectrogram, pieces, objective, reader.width, averaging
-        )
+        rnn = RnnEncoder(nn.GRU, width, hidden, layers, dropout, pooling, bidirectional)
+        super().__init__(labels, conditioner, spectrogram, pieces, objective, rnn.width, averaging)
         self.augmentation, self.pca, self.summaries = augmentation, pca, summaries
         self.scaler = Scaler(width, noise)
-        self.layers = _Layers(reader, len(labels))
+        self.layers = nn.ModuleDict({"reader": rnn, "head": nn.Linear(rnn.width, len(labels))})
 
     def prepare(self, batches: Iterable[Batch], size: int) -> None:
         sample: list[Sequences] = []
@@ -76,7 +74,8 @@ class AttentionGru(Expert):
 
     def forward(self, features: Mapping[str, Sequences], speakers: Tensor | None = None) -> Output:
         summaries = self._summarize(features["spectrogram"])
-        return self.layers(summaries.with_frames(self.scaler(summaries.frames)))
+        embedding = self.layers["reader"](summaries.with_frames(self.scaler(summaries.frames)))
+        return Output(self.layers["head"](embedding), embedding)
 
     def _summarize(self, spectrograms: Sequences) -> Sequences:
         pieces, counts = self.pieces.cut(spectrograms, jitter=self.training)
@@ -99,20 +98,11 @@ class Pca(nn.Module):
         self.register_buffer("axes", torch.zeros(width, components))
 
     def fit(self, frames: Tensor) -> None:
-        # scikit-learn's PCA gives the same axes with other signs, and needs the frames on the CPU.
+        # scikit-learn's PCA finds the same axes, but flips 9 of 20 on a fifth of EmoDB. That would
+        # change what a seed trains, and save no code: the axes must be buffers either way.
         ascending = torch.linalg.eigh(frames.T.cov().double()).eigenvectors
         self.mean.copy_(frames.mean(0))
         self.axes.copy_(ascending.flip(1)[:, : self.axes.shape[1]])
 
     def forward(self, frames: Tensor) -> Tensor:
         return (frames - self.mean) @ self.axes
-
-
-class _Layers(nn.Module):
-    def __init__(self, reader: Reader, classes: int) -> None:
-        super().__init__()
-        self.reader, self.head = reader, nn.Linear(reader.width, classes)
-
-    def forward(self, summaries: Sequences) -> Output:
-        embedding = self.reader(summaries)
-        return Output(self.head(embedding), embedding)

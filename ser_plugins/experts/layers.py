@@ -13,7 +13,7 @@ from ser_plugins.levels.recurrent import Bidirectional
 from ser_plugins.levels.standardizer import Standardizer
 
 PLANES = 3
-FURTHEST = 5.0  # deviations from the mean
+MAX_Z_SCORE = 5.0
 SLOPE_GAIN = 3.5  # brings a standardised spectrogram's slopes to about unit variance
 
 
@@ -41,18 +41,18 @@ class Convolutions(nn.Sequential):
 
 
 class Scaler(Standardizer):
-    """Standardises, reins in outliers, and in training adds noise whose deviation is `noise`."""
+    """Standardises, clips outliers, and in training adds noise whose deviation is `noise`."""
 
     def __init__(self, width: int, noise: float) -> None:
         super().__init__(width)
         self.noise = noise
 
     def forward(self, values: Tensor) -> Tensor:
-        scaled = super().forward(values).clamp(-FURTHEST, FURTHEST)
+        scaled = super().forward(values).clamp(-MAX_Z_SCORE, MAX_Z_SCORE)
         return scaled + self.noise * torch.randn_like(scaled) if self.training else scaled
 
 
-class Reader(nn.Module):
+class RnnEncoder(nn.Module):
     """Recurrent layers and a pooling: a padded sequence to one vector, `width` wide."""
 
     def __init__(
@@ -66,7 +66,7 @@ class Reader(nn.Module):
         bidirectional: bool = True,
     ) -> None:
         super().__init__()
-        stack = Bidirectional if bidirectional else _Onward
+        stack = Bidirectional if bidirectional else _Unidirectional
         self.recurrent = stack(cell, input_width, hidden, layers, dropout)
         self.pooling = make_pooling(pooling, hidden * (1 + bidirectional))
         self.width = self.pooling.width
@@ -75,7 +75,7 @@ class Reader(nn.Module):
         return self.pooling(self.recurrent(sequences))
 
 
-class _Onward(nn.Module):
+class _Unidirectional(nn.Module):
     def __init__(
         self, cell: type[nn.LSTM] | type[nn.GRU], width: int, hidden: int, layers: int, drop: float
     ) -> None:

@@ -85,7 +85,7 @@ class Pieces(Plugin):
         return _windows(waveform, starts * HOP, self.frames * HOP)
 
     def _starts(self, length: int) -> Tensor:
-        """`torch.linspace`, rounded, in steps that leave an export's length open."""
+        """A rounded `torch.linspace`, written so that ONNX keeps the clip's length dynamic."""
         spare = torch.as_tensor(length - self.frames).clamp(min=0)
         gaps: Any = (spare + self.hop - 1) // self.hop
         steps, stride = torch.arange(gaps + 1), (spare / gaps.clamp(min=1)).double()
