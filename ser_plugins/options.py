@@ -28,6 +28,19 @@ def parse_options(words: Sequence[str]) -> Options:
     return {name: found if found[1:] else next(iter(found), True) for name, found in given.items()}
 
 
+def format_options(options: Mapping[str, Any]) -> str:
+    """The inverse of `parse_options`.
+
+    >>> format_options({"folds": 5, "labels": ["sad", "calm"], "calibrate": True})
+    '--folds 5 --labels sad calm --calibrate'
+    """
+    words = []
+    for name, value in options.items():
+        values = [] if value is True else value if isinstance(value, list) else [value]
+        words += [f"--{name}", *map(str, values)]
+    return " ".join(words)
+
+
 def refuse_unknown(options: Mapping[str, Any], known: Collection[str]) -> None:
     for name in options:
         if name not in known:
@@ -37,7 +50,7 @@ def refuse_unknown(options: Mapping[str, Any], known: Collection[str]) -> None:
 
 
 def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
-    """Build `model` from those of `values` that it knows, with all faults on one line."""
+    """Build `model` from `values`, ignoring unknown names. All errors are reported on one line."""
     for name, field in model.model_fields.items():
         if values.get(name) is True and field.annotation is not bool:
             raise SettingsError(f"--{name} needs a value")
@@ -52,8 +65,6 @@ def _explain(fault: Mapping[str, Any]) -> str:
     if not fault["loc"]:
         return reason
     option = f"--{fault['loc'][0]}"
-    return (
-        f"{option} is needed"
-        if fault["type"] == "missing"
-        else f"{option} {fault['input']}: {reason}"
-    )
+    if fault["type"] == "missing":
+        return f"{option} is needed"
+    return f"{option} {fault['input']}: {reason}"

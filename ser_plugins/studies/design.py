@@ -17,7 +17,7 @@ class Entry(BaseModel):
 
 
 class Overrides(BaseModel):
-    """Every further key replaces an entry of an hparams file."""
+    """Each undeclared key replaces an entry of an hparams file."""
 
     model_config = ConfigDict(frozen=True, extra="allow")
 
@@ -37,7 +37,7 @@ class Variant(Overrides):
 
 
 class Row(Entry):
-    """`published` gives percentages by the number of folds, and in a table by class, by label."""
+    """`published` holds percentages by number of folds, and in a `by_class` table then by label."""
 
     name: str
     variant: str
@@ -83,7 +83,7 @@ class Study(Entry):
         return self
 
     def tables_of(self, setting: str) -> list[str]:
-        """The tables for whose every row the setting has a model."""
+        """The tables whose rows use only models that this setting has."""
         return [
             name
             for name, table in self.tables.items()

@@ -20,11 +20,11 @@ NONE = "–"
 
 def tabulate(table: Table, results: Sequence[Result], caption: Sequence[str]) -> str:
     """The title, the table, `caption`, and why each marked figure is not comparable."""
-    reasons = list(dict.fromkeys(reason for result in results for reason in result.objections))
+    reasons = list(dict.fromkeys(reason for result in results for reason in result.caveats))
     rows = [
-        dict(_cells(table, results, result, part, reasons))
+        dict(_cells(table, results, result, label, reasons))
         for result in results
-        for part in result.measured
+        for label in result.measured
     ]
     sentences = [*caption, *filter(None, [table.note])]
     paragraphs = [
@@ -37,26 +37,26 @@ def tabulate(table: Table, results: Sequence[Result], caption: Sequence[str]) ->
 
 
 def _cells(
-    table: Table, results: Sequence[Result], result: Result, part: str | None, reasons: list[str]
+    table: Table, results: Sequence[Result], result: Result, label: str | None, reasons: list[str]
 ) -> Iterator[tuple[str, str]]:
     """One line's cells, each with its column's title."""
-    measured, published = result.measured[part], result.published.get(part, {})
+    measured, published = result.measured[label], result.published.get(label, {})
     yield "Variant", result.row.name
     yield "Folds", str(result.folds)
-    if part is not None:
-        yield "Label", part
+    if label is not None:
+        yield "Label", label
     for figure in figures_of(table):
         yield TITLES[figure], _percent(measured.get(figure))
         if figure == "ua":
             yield "95% interval", " to ".join(map(_percent, measured["intervals"]["ua"]))
-    if part is None:
-        rivals = (
+    if label is None:
+        baselines = (
             r for r in results if r.row.variant in table.baselines and r.folds == result.folds
         )
-        if scores := [rival.measured[None]["ua"] for rival in rivals]:
+        if scores := [baseline.measured[None]["ua"] for baseline in baselines]:
             yield "UA over the best single model", f"{100 * (measured['ua'] - max(scores)):+.1f}"
     if any(other.published for other in results):
-        numbers = ", ".join(str(reasons.index(reason) + 1) for reason in result.objections)
+        numbers = ", ".join(str(reasons.index(reason) + 1) for reason in result.caveats)
         marks = numbers and f" ({numbers})"
         for figure in figures_of(table):
             text = f"{100 * published[figure]:g}{marks}" if figure in published else NONE

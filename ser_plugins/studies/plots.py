@@ -31,7 +31,7 @@ def _scores(table: Table, results: Sequence[Result]) -> Figure:
         if "gender_ua" in table.figures:
             points.append(("Gender UA", measured.get("gender_ua"), "C2s"))
         theirs = result.published.get(None, {}).get("ua")
-        if result.objections:
+        if result.caveats:
             points.append(("Published UA, not comparable", theirs, "C7x"))
         else:
             points.append(("Published UA", theirs, "C1D"))
@@ -48,15 +48,15 @@ def _scores(table: Table, results: Sequence[Result]) -> Figure:
 
 
 def _confusions(results: Sequence[Result]) -> Figure:
-    labels = results[0].tested.labels
+    labels = results[0].predictions.labels
     side = 2.5 + 0.4 * len(labels)
     figure = Figure((side * len(results), side))
     for axes, result in zip(
         figure.subplots(1, len(results), squeeze=False)[0], results, strict=True
     ):
         ConfusionMatrixDisplay.from_predictions(
-            result.tested.targets,
-            result.tested.predicted,
+            result.predictions.targets,
+            result.predictions.predicted,
             labels=range(len(labels)),
             display_labels=labels,
             normalize="true",

@@ -10,18 +10,17 @@ from ser_plugins.corpora import Dataset, load_dataset
 from ser_plugins.corpora.options import OnePath
 from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.outputs import describe_data
-from ser_plugins.options import Options, refuse_unknown, validate
+from ser_plugins.options import Options, format_options, refuse_unknown, validate
 from ser_plugins.storage import check_writable, write_text
 from ser_plugins.studies.design import PAPER, Study, read_study
 from ser_plugins.studies.markdown import tabulate
 from ser_plugins.studies.plots import plot
 from ser_plugins.studies.results import measure
-from ser_plugins.studies.runs import REDONE, Planner
-from ser_plugins.studies.variants import Template
+from ser_plugins.studies.runs import REDONE, Planner, Template
 from ser_plugins.training.settings import NOT_IDENTITY
 
 # Options that leave a run comparable with the paper's. Each row checks its own number of folds.
-HARMLESS = {"--protocol", "--folds", "--seed", "--split_seed", "--precision"}
+COMPARABLE = {"protocol", "folds", "seed", "split_seed", "precision"}
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +42,9 @@ def run_study(path: Path, options: Options) -> Iterator[str]:
     names = _choose_tables(study, own)
     for name in options.keys() & {"only_fold", "debug"}:
         raise SettingsError(f"--{name} is for one run: split a study with --tables")
-    passed = {name: value for name, value in options.items() if name not in type(own).model_fields}
+    passed = {
+        name: value for name, value in options.items() if name not in StudyOptions.model_fields
+    }
     models = study.settings[own.setting]
     templates = {name: Template(model, path.parent, passed) for name, model in models.items()}
     known = (name for template in templates.values() for name in template.known)
@@ -56,7 +57,7 @@ def run_study(path: Path, options: Options) -> Iterator[str]:
     # Every row is planned first, so that a bad option stops the study before it trains.
     planner = Planner(study, templates, dataset, folder / "runs")
     plans = {name: planner.plan_table(study.tables[name]) for name in names}
-    changes = [_as_typed(name, passed[name]) for name in passed if name not in NOT_IDENTITY]
+    changes = {name: value for name, value in passed.items() if name not in NOT_IDENTITY}
     differences = _differences(study, own.setting, dataset, changes)
     for name, plan in plans.items():
         table = study.tables[name]
@@ -64,7 +65,7 @@ def run_study(path: Path, options: Options) -> Iterator[str]:
         caption = [
             f"Percentages over all test clips of {dataset.name} ({len(dataset.clips):,} clips,",
             f"{len(dataset.labels)} labels), from one run of each variant with",
-            f"{' '.join(['--setting', own.setting, *changes])}.",
+            f"{format_options({'setting': own.setting} | changes)}.",
             *describe_data(dataset, [fold for _, run in plan for fold in run.folds])["notes"],
         ]
         text = tabulate(table, results, caption)
@@ -89,9 +90,9 @@ def _choose_tables(study: Study, options: StudyOptions) -> Sequence[str]:
 
 
 def _differences(
-    study: Study, setting: str, dataset: Dataset, changes: list[str]
+    study: Study, setting: str, dataset: Dataset, changes: Options
 ) -> list[str] | None:
-    """Why no figure compares with the paper's. None where the paper used another corpus."""
+    """How this study differs from the paper's, or None if the paper used another corpus."""
     source = study.published_on
     if dataset.name != source.corpus:
         return None
@@ -100,11 +101,6 @@ def _differences(
         reasons.append(f"the paper used {source.clips:,} clips")
     if setting != PAPER:
         reasons.append(f"the {setting} setting is not the paper's")
-    if changed := [change for change in changes if change.split()[0] not in HARMLESS]:
-        reasons.append(f"the paper's setting was changed with {' '.join(changed)}")
+    if changed := {name: value for name, value in changes.items() if name not in COMPARABLE}:
+        reasons.append(f"the paper's setting was changed with {format_options(changed)}")
     return reasons
-
-
-def _as_typed(name: str, value: str | list[str] | bool) -> str:
-    words = [] if value is True else value if isinstance(value, list) else [str(value)]
-    return " ".join([f"--{name}", *words])

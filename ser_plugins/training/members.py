@@ -1,4 +1,4 @@
-"""Existing runs as members of an ensemble: the data they used, and whether they may join."""
+"""Finding an ensemble's members, and checking that finished runs share its data and folds."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from ser_plugins.corpora import Clip, DataOptions, Fold
 from ser_plugins.errors import SettingsError
-from ser_plugins.options import validate
+from ser_plugins.options import format_options, validate
 from ser_plugins.training.hparams import Hparams, built_in_hparams, find_hparams
 from ser_plugins.training.run_folder import FoldResult, RunFolder
 from ser_plugins.training.settings import RunSettings
@@ -51,14 +51,14 @@ def inherit_settings(hparams: Hparams) -> RunSettings:
         theirs.pop("folds", None)
     inherited = {name: value for name, value in theirs.items() if name not in given}
     if inherited:
-        logger.info("As in %s: %s", runs[0].path, _as_typed(inherited))
+        logger.info("As in %s: %s", runs[0].path, format_options(inherited))
     return validate(RunSettings, given | inherited)
 
 
 def check_member(
     run: RunFolder, identity: Mapping[str, Any], labels: list[str], folds: Sequence[Fold]
 ) -> None:
-    """Refuse a run that was not made on the very folds of the ensemble with this `identity`."""
+    """Refuse a run whose labels, data or folds differ from the ensemble's."""
     theirs, metrics = run.identity() or {}, run.read_metrics()
     if metrics["labels"] != labels:
         raise SettingsError(
@@ -66,12 +66,13 @@ def check_member(
             f"than this data ({', '.join(labels)})"
         )
     if changed := [name for name in SPLIT if theirs[name] != identity[name]]:
-        then, now = ({name: side[name] for name in changed} for side in (theirs, identity))
-        cause = f"it was run with {_as_typed(then)}, and the ensemble with {_as_typed(now)}"
+        then = format_options({name: theirs[name] for name in changed})
+        now = format_options({name: identity[name] for name in changed})
+        cause = f"it was run with {then}, and the ensemble with {now}"
     else:
         cause = f"its data ({metrics['data']}, {metrics['clips']} clips) differ from these"
     for number, (fold, their_fold) in enumerate(zip(folds, metrics["folds"], strict=False), 1):
-        # A split that came with the data may share speakers, and the scores then say so.
+        # A corpus's own split may share speakers between its parts. The run notes that itself.
         unseen = _speakers(fold.test) - _speakers(fold.train + fold.valid)
         if leaked := unseen & {*their_fold["train_speakers"], *their_fold["valid_speakers"]}:
             raise SettingsError(
@@ -118,11 +119,6 @@ def _data_options(run: RunFolder) -> dict[str, Any]:
 
 def _is_tagged(node: Any) -> bool:
     return bool(getattr(getattr(node, "tag", None), "value", None))
-
-
-def _as_typed(options: Mapping[str, Any]) -> str:
-    values = (" ".join(map(str, v)) if isinstance(v, list) else v for v in options.values())
-    return " ".join(f"--{name} {value}" for name, value in zip(options, values, strict=True))
 
 
 def _speakers(clips: Sequence[Clip]) -> set[str]:

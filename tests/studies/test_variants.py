@@ -11,8 +11,7 @@ from ser_plugins.levels import stack_levels
 from ser_plugins.model import Batch
 from ser_plugins.plugins import describe
 from ser_plugins.studies.design import read_study
-from ser_plugins.studies.runs import Planner
-from ser_plugins.studies.variants import Template
+from ser_plugins.studies.runs import Planner, Template
 from ser_plugins.tasks.base import Targets
 
 RECIPES = Path(__file__).parents[2] / "recipes"
