@@ -18,7 +18,7 @@ from ser_plugins.errors import DataError, SettingsError
 
 # A file name that is not UTF-8 is written with escapes, which JSON reads back.
 TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace"}
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 RETRY_SECONDS = (0.01, 0.1, 0.5)
 
 
@@ -28,12 +28,12 @@ def cache_folder() -> Path:
 
 
 def fingerprint(data: Any) -> str:
-    """A short name that changes whenever this plain data does."""
+    """A short hash of JSON data."""
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def check_writable(folder: Path) -> None:
-    """Refuse now, without creating it, an output folder that would fail after the work."""
+    """Check before any work that an output folder can be written, without creating it."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise SettingsError(f"cannot write to {folder}: {nearest} is a file")
@@ -52,9 +52,13 @@ def check_output_file(option: str, path: Path, suffixes: tuple[str, ...]) -> Non
 def atomic(destination: Path, sweep: bool = True, last: str = "") -> Iterator[Path]:
     """Yield a path at which to write a file or a folder, which then becomes `destination`.
 
-    A writer that is killed never leaves a partial file under the final name, and the next one
-    removes its draft. That lists the folder: turn `sweep` off to write thousands of files to one.
-    A folder that exists keeps the files that the draft does not replace; `last` arrives last.
+    A writer that is killed leaves only a hidden draft, never a partial file under the final name.
+    A folder that exists keeps the files that the draft does not replace.
+
+    Args:
+        sweep: First remove killed writers' drafts. This lists the folder, so turn it off when
+            writing thousands of files to one.
+        last: The name of the file to move into an existing folder after all the others.
     """
     merge = destination.is_dir()
     beside = destination if merge else destination.parent
@@ -68,7 +72,7 @@ def atomic(destination: Path, sweep: bool = True, last: str = "") -> Iterator[Pa
             for part in sorted(parts, key=lambda part: part.name == last):
                 move(part, destination / part.relative_to(draft))
     except OSError as error:
-        if error.errno in NO_ROOM:  # a failed write does not say where
+        if error.errno in DISK_FULL:  # a failed write does not say where
             error.filename = str(destination)
         raise
 
@@ -102,7 +106,7 @@ def _remove_scratch(scratch: Path) -> None:
 
 
 def discard(folder: Path) -> None:
-    """Delete a folder, which leaves its place in one step."""
+    """Delete a folder atomically, by renaming it first."""
     with scratch_folder(folder.parent) as scratch:
         folder.rename(scratch / folder.name)
 
@@ -112,7 +116,7 @@ def files_under(folder: Path) -> list[Path]:
 
 
 def move(source: Path, destination: Path) -> None:
-    """Windows replaces no file that is open, so a reader or a virus scanner gets a moment."""
+    """Rename, with retries: Windows cannot replace a file that another process has open."""
     destination.parent.mkdir(parents=True, exist_ok=True)
     for seconds in RETRY_SECONDS:
         with suppress(PermissionError):
@@ -152,7 +156,7 @@ def read_json(path: Path) -> Any:
 
 
 def parse_json(text: str | bytes) -> Any:
-    """Python's parser also takes NaN, which is refused, and Infinity, which a setting may be."""
+    """Like `json.loads`, but NaN is refused. Infinity stays allowed, as a setting may be that."""
 
     def constant(name: str) -> float:
         if name == "NaN":

@@ -1,4 +1,4 @@
-"""Writing CSV and Markdown in which users' text stays text."""
+"""Writing CSV and Markdown, with text escaped so that it is not read as a formula or markup."""
 
 import csv
 import re

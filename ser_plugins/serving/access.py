@@ -12,7 +12,7 @@ _PUBLIC = ("/", "/health", "/openapi.json")
 
 
 def is_loopback(host: str) -> bool:
-    """By its spelling alone: anyone can point a name of theirs at this machine."""
+    """No name is resolved, since DNS rebinding can point any name at this machine."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

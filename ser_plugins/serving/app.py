@@ -111,7 +111,7 @@ def create_app(model: Predictor, limits: Limits | None = None, token: str | None
 
 
 async def _refuse_unused(request: Request) -> None:
-    """FastAPI would pass over an unknown or repeated option, and over a form's other fields."""
+    """FastAPI would ignore an unknown or repeated option, and a form's other fields."""
     options = signature(request.scope["endpoint"]).parameters.keys() - {"request", "file"}
     hint = f"the options go in the URL, and are {', '.join(sorted(options))}"
     for given, known in ((request.query_params, options), (await request.form(), {"file"})):

@@ -1,4 +1,4 @@
-"""Refusing a request before its body is read: no access, too large, or no room."""
+"""Refusing a request before its body is read: no access, too large, or a full queue."""
 
 import asyncio
 from collections.abc import Iterator
@@ -12,11 +12,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ser_plugins.serving.access import check_access
 from ser_plugins.serving.limits import Limits
 
-_LINGER = 2  # Seconds for which a refused body is read and thrown away.
+_DRAIN_SECONDS = 2  # For which a refused body is read and discarded.
 
 
-class Places:
-    """A number of places, for which no one waits."""
+class Slots:
+    """A limit on concurrent requests. One too many is refused at once, and does not wait."""
 
     def __init__(self, count: int) -> None:
         self.free = count
@@ -37,7 +37,7 @@ class Guard:
 
     def __init__(self, app: ASGIApp, limits: Limits, token: str | None) -> None:
         self.app, self.limits, self.token = app, limits, token
-        self.queue = Places(limits.queue)
+        self.queue = Slots(limits.queue)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -61,7 +61,7 @@ class Guard:
             raise HTTPException(413, f"the upload is past the limit of {self.limits.megabytes} MB")
 
     def _limited(self, receive: Receive) -> Receive:
-        """Count what arrives, as a body need not state its length, and do not wait for ever."""
+        """Enforce the size and time limits while a body arrives: it need not state its length."""
         size = 0
         deadline: float | None = asyncio.get_running_loop().time() + self.limits.patience
 
@@ -83,13 +83,13 @@ class Guard:
 
 
 async def _refuse(refusal: HTTPException, receive: Receive, send: Send) -> None:
-    """Answer at once, then let the client finish sending: many read no answer before that."""
+    """Answer at once, then drain the body: many clients read only once they have sent it all."""
     answer = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
     head = {"status": answer.status_code, "headers": answer.raw_headers}
     await send({"type": "http.response.start", **head})
     await send({"type": "http.response.body", "body": answer.body, "more_body": True})
     with suppress(TimeoutError):
-        async with asyncio.timeout(_LINGER):
+        async with asyncio.timeout(_DRAIN_SECONDS):
             while (await receive()).get("more_body"):
                 pass
     await send({"type": "http.response.body"})

@@ -11,7 +11,7 @@ from ser_plugins.serving.streams import LARGEST_MESSAGE
 
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:
-    """Take the port now, so that a fault shows before the model is loaded."""
+    """Bind the port now, so that an error shows before the model is loaded."""
     if token is None and not is_loopback(host):
         raise SettingsError(f"--host {host} is open to others, so it needs SER_TOKEN or --token")
     if token is not None and not (token and all("!" <= letter <= "~" for letter in token)):

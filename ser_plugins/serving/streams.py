@@ -16,7 +16,7 @@ from ser_plugins.errors import AudioError
 from ser_plugins.inference.predictor import Predictor
 from ser_plugins.serving.access import BEARER
 from ser_plugins.serving.answers import Update
-from ser_plugins.serving.guard import Places
+from ser_plugins.serving.guard import Slots
 from ser_plugins.serving.limits import Limits
 
 LARGEST_MESSAGE = 2**20
@@ -37,11 +37,11 @@ class Streams:
 
     def __init__(self, model: Predictor, limits: Limits) -> None:
         self.model, self.patience = model, limits.patience
-        self.places = Places(limits.streams)
+        self.slots = Slots(limits.streams)
         self.worker = ThreadPoolExecutor(1)
 
     async def serve(self, socket: WebSocket) -> None:
-        """A fault is sent as {"detail": ...} before the close, as HTTP would send it."""
+        """An error is sent as {"detail": ...} before the close, as HTTP would send it."""
         await socket.accept(BEARER if BEARER in socket.scope["subprotocols"] else None)
         with suppress(WebSocketDisconnect, TimeoutError):
             code, fault = await self._outcome(socket)
@@ -52,8 +52,10 @@ class Streams:
 
     async def _outcome(self, socket: WebSocket) -> tuple[int, str | None]:
         try:
-            with self.places.take():
-                await self._listen(socket, StreamOptions.model_validate(dict(socket.query_params)))
+            with self.slots.take():
+                await self._label_audio(
+                    socket, StreamOptions.model_validate(dict(socket.query_params))
+                )
         except HTTPException as busy:
             return status.WS_1013_TRY_AGAIN_LATER, busy.detail
         except ValidationError as error:
@@ -65,7 +67,7 @@ class Streams:
             return status.WS_1008_POLICY_VIOLATION, f"the stream stalled for {self.patience} s"
         return status.WS_1000_NORMAL_CLOSURE, None
 
-    async def _listen(self, socket: WebSocket, options: StreamOptions) -> None:
+    async def _label_audio(self, socket: WebSocket, options: StreamOptions) -> None:
         rate, channels, kind = options.sample_rate, options.channels, np.dtype(options.format)
         stream = self.model.stream(rate, channels=channels, threshold=options.threshold)
         rest = b""  # A message may end in the middle of a sample.
@@ -74,8 +76,8 @@ class Streams:
             whole = len(data) - len(data) % (kind.itemsize * channels)
             samples, rest = np.frombuffer(data[:whole], kind).reshape(-1, channels), data[whole:]
             for first in range(0, len(samples), rate):  # A second at a time: streams take turns.
-                await self._answer(socket, stream.feed, samples[first : first + rate])
-        await self._answer(socket, stream.close)
+                await self._send_updates(socket, stream.feed, samples[first : first + rate])
+        await self._send_updates(socket, stream.close)
 
     async def _receive(self, socket: WebSocket) -> bytes | None:
         message = await asyncio.wait_for(socket.receive(), self.patience)
@@ -85,7 +87,7 @@ class Streams:
             raise AudioError(f'send audio as binary messages, and then the text "{END}"')
         return message.get("bytes")
 
-    async def _answer(self, socket: WebSocket, step: Callable[..., Any], *chunk: Any) -> None:
+    async def _send_updates(self, socket: WebSocket, step: Callable[..., Any], *chunk: Any) -> None:
         for update in await asyncio.wrap_future(self.worker.submit(step, *chunk)):
             text = Update.model_validate(update).model_dump_json()
             await asyncio.wait_for(socket.send_text(text), self.patience)

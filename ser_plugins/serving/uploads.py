@@ -40,7 +40,7 @@ class Uploads:
             found = self.model.predict(tracks[0], SAMPLE_RATE, threshold=threshold)
             return Prediction(label=found.label, scores=found.scores)
 
-        return await self._in_turn(request, file, False, work)
+        return await self._enqueue(request, file, False, work)
 
     async def timeline(
         self, request: Request, file: BinaryIO, per_channel: bool, explain: bool, **options: Any
@@ -66,12 +66,12 @@ class Uploads:
                 timeline.envelopes = [outline.tolist() for outline in outlines]
             return timeline
 
-        return await self._in_turn(request, file, per_channel, work)
+        return await self._enqueue(request, file, per_channel, work)
 
-    async def _in_turn(
+    async def _enqueue(
         self, request: Request, file: BinaryIO, per_channel: bool, work: Callable[..., Any]
     ) -> Any:
-        """Refuse at once what the header gives away. Do no work for a client that has gone."""
+        """Queue `work`, unless the header shows too much audio. Skip it if the client has gone."""
         header = await asyncio.to_thread(read_header, file)
         channels = [*range(1, header.channels + 1)] if per_channel else [None]
         self._check_length(header.seconds * len(channels))
@@ -90,7 +90,7 @@ class Uploads:
         return await loop.run_in_executor(self.worker, job)
 
     def _decode(self, file: BinaryIO, channels: list[Any]) -> tuple[list[np.ndarray], str | None]:
-        """A header can lie, and a small file can hold hours, or 32 channels at 384 kHz."""
+        """Check the limits while decoding: a header can be wrong, and a small file hold hours."""
         deadline = time.thread_time() + 1 + self.limits.seconds / _SLOWEST_DECODING
         tracks, length, warning = [], 0, None
         for channel in channels:

@@ -1,7 +1,7 @@
 """Driving the SpeechBrain scheduler that an hparams file names as `lr_annealing`."""
 
-import inspect
 from collections.abc import Mapping, Sequence
+from inspect import signature
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,10 +14,10 @@ PER_EPOCH = {"current_epoch", "metric_value", "current_loss", "optim_list"}
 
 
 class Annealing:
-    """SpeechBrain's schedulers share no interface, so each is called by its arguments' names.
+    """SpeechBrain's schedulers share no interface, so each gets the arguments that it names.
 
-    They would give all parameter groups one rate. Here they see only the first, and the
-    encoder's rate keeps its ratio to that.
+    They would give all parameter groups one learning rate. Here they set only the first group's,
+    and the encoder's rate keeps its ratio to that.
     """
 
     def __init__(self, scheduler: Any, optimizer: Optimizer) -> None:
@@ -25,19 +25,19 @@ class Annealing:
         first, *others = optimizer.param_groups
         self.ratios = [group["lr"] / first["lr"] if first["lr"] else 1.0 for group in others]
         self.call = getattr(scheduler, "on_batch_end", scheduler)  # as CyclicLRScheduler has it
-        self.takes = {*inspect.signature(self.call).parameters} if callable(self.call) else set()
-        known = self.takes and (self.takes <= PER_STEP or self.takes <= PER_EPOCH)
+        self.arguments = {*signature(self.call).parameters} if callable(self.call) else set()
+        known = self.arguments and (self.arguments <= PER_STEP or self.arguments <= PER_EPOCH)
         if scheduler is not None and not known:
             raise SettingsError("lr_annealing takes !new: and one of speechbrain.nnet.schedulers")
 
     def before_step(self) -> None:
-        """Before it and not after, so that a warm-up also covers the first step."""
+        """Anneal before the optimizer steps, so that a warm-up also covers the first step."""
         self.steps += 1
-        if self.takes & PER_STEP:
+        if self.arguments & PER_STEP:
             self._anneal(num_updates=self.steps)
 
     def end_epoch(self, epoch: int, history: Sequence[Mapping[str, Any]]) -> None:
-        if self.takes & PER_EPOCH:
+        if self.arguments & PER_EPOCH:
             loss = next(row["valid"]["log_loss"] for row in history if row["epoch"] == epoch)
             self._anneal(current_epoch=epoch, metric_value=loss, current_loss=loss)
 
@@ -52,12 +52,12 @@ class Annealing:
         for name, value in state["scheduler"].items():
             setattr(self.scheduler, name, value)
 
-    def _anneal(self, **offered: Any) -> None:
+    def _anneal(self, **available: Any) -> None:
         first, *others = self.optimizer.param_groups
         optimizer = SimpleNamespace(param_groups=[first])
-        offered |= {"opt": optimizer, "optim_list": [optimizer]}
-        rates = self.call(**{name: offered[name] for name in self.takes})
-        if self.takes & PER_EPOCH:  # these return the old rate and the new, and set neither
+        available |= {"opt": optimizer, "optim_list": [optimizer]}
+        rates = self.call(**{name: available[name] for name in self.arguments})
+        if self.arguments & PER_EPOCH:  # these return the old rate and the new, and set neither
             first["lr"] = rates[1]
         for group, ratio in zip(others, self.ratios, strict=True):
             group["lr"] = first["lr"] * ratio

@@ -11,7 +11,7 @@ NOTE = "This is a --debug run on a few clips: its scores and its model mean noth
 
 
 def shrink(settings: RunSettings, fold: Fold) -> tuple[RunSettings, list[Fold]]:
-    """The data are cut, not the loop over batches, since extracting features takes longest."""
+    """Cut the fold itself, not the number of batches: extracting features takes longest."""
     changes = {"epochs": min(settings.epochs, EPOCHS), "overwrite": True, "only_fold": None}
     count = BATCHES * settings.batch_size
     train, valid, test = (_few(part, count) for part in (fold.train, fold.valid, fold.test))
@@ -20,7 +20,7 @@ def shrink(settings: RunSettings, fold: Fold) -> tuple[RunSettings, list[Fold]]:
 
 
 def _few(clips: list[Clip], count: int) -> list[Clip]:
-    """One clip of each label in turn, and at least one of each."""
+    """`count` clips, balanced over the labels, and at least one of each label."""
     seen: Counter[str] = Counter()
     turns = []
     for index, clip in enumerate(clips):

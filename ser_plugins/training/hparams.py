@@ -89,32 +89,32 @@ class Hparams:
         return {name: values[name] for name in values if name not in NOT_IDENTITY | log_paths}
 
     def refuse_unused(self, entries: Collection[str]) -> None:
-        """Stop at an entry that neither a setting nor `entries` leads to.
+        """Refuse an entry that no setting and none of `entries` refers to, directly or indirectly.
 
-        An option may put entries out of use, as a new `--fuser` does the old fuser's. They may
-        stay, also in the run's own copy of the file.
+        An entry that only an option has put out of use is allowed, as when `--fuser` replaces the
+        fuser that used it. It is also allowed in the run's saved copy of the file.
         """
         roots = {*SETTINGS, "trainer", *entries}
-        idle = {"wav_augment"} if self.settings.views == 1 else set()
-        excused = _used(self._as_written, roots if "views" in self._options else roots - idle)
+        inactive = {"wav_augment"} if self.settings.views == 1 else set()
+        once_used = _used(self._as_written, roots if "views" in self._options else roots - inactive)
         if self.path == (run := RunFolder(self.path.parent)).hyperparams:
-            excused |= _used(self.text, [*(run.identity() or ()), *idle])
+            once_used |= _used(self.text, [*(run.identity() or ()), *inactive])
         if not self._shared_options:
-            excused -= self._options
-        allowed = _used(self.text, roots - idle) | excused
+            once_used -= self._options
+        allowed = _used(self.text, roots - inactive) | once_used
         for name in (name for name in self.values if name not in allowed):
             close = get_close_matches(name, roots | allowed, n=1, cutoff=0.5)
             hint = f"did you mean `{close[0]}`?" if close else "remove it"
-            hint = "it needs --views 2 or more" if name in idle & roots else hint
+            hint = "it needs --views 2 or more" if name in inactive & roots else hint
             raise SettingsError(f"nothing uses `{name}` in {self.path}: {hint}")
 
     def call(self, name: str, **arguments: Any) -> Any:
-        """Call an entry that `!name:` left waiting for its last arguments."""
+        """Call a `!name:` entry, which is a partial function, with its remaining arguments."""
         with self._reading():
             return self.build(name)(**arguments)
 
     def _resolve(self, document: Any, **overrides: Any) -> str:
-        """`<output_folder>` may be referred to, though the file leaves it to the default."""
+        """Resolve each `!ref`. `<output_folder>` is always defined, even if the file omits it."""
         document = copy.copy(document)
         document.update({"output_folder": document.get("output_folder")} | overrides)
         return resolve_references(_NamedText(_dump(document), self.path)).getvalue()

@@ -1,4 +1,4 @@
-"""What the feature cache holds, who is using it, and clearing it. Nothing here imports torch."""
+"""Listing, locking and clearing the feature cache, without importing torch."""
 
 import re
 import uuid
@@ -20,13 +20,12 @@ from ser_plugins.storage import (
 )
 
 FORMAT = 1
-LABEL = "about.json"
-UNLABELLED = "unknown"
+ABOUT = "about.json"
 
 
 @dataclass(frozen=True)
 class CacheFolder:
-    """One extractor's folder: an entry for each view of each clip."""
+    """One extractor's folder: an entry for each clip and each augmented view of it."""
 
     path: Path
     name: str  # an encoder's hub name, or else the level's
@@ -40,8 +39,8 @@ def features_folder() -> Path:
 
 def name_cache_folder(path: Path, name: str) -> None:
     """Record what the folder holds. Like any write, this removes killed writers' drafts from it."""
-    with suppress(PermissionError):  # on Windows, while another process reads the label
-        write_json(path / LABEL, {"format": FORMAT, "name": name})
+    with suppress(PermissionError):  # on Windows, while another process reads the file
+        write_json(path / ABOUT, {"format": FORMAT, "name": name})
 
 
 def list_cache_folders() -> list[CacheFolder]:
@@ -72,7 +71,7 @@ def clear_cache_folders(folders: Sequence[CacheFolder]) -> None:
     remove_abandoned_drafts(features_folder())
     for folder in folders:
         remove_abandoned_drafts(folder.path)
-        ours = {*folder.path.glob("*.safetensors"), folder.path / LABEL}
+        ours = {*folder.path.glob("*.safetensors"), folder.path / ABOUT}
         if ours.issuperset(folder.path.iterdir()):
             discard(folder.path)
         else:  # someone keeps other files there
@@ -94,6 +93,6 @@ def using_cache() -> Iterator[None]:
 
 def _name(path: Path) -> str:
     try:
-        return str(read_json(path / LABEL)["name"])
+        return str(read_json(path / ABOUT)["name"])
     except (OSError, ValueError, KeyError, TypeError):
-        return UNLABELLED
+        return "unknown"

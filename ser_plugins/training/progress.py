@@ -1,4 +1,4 @@
-"""How far one fit has come, and its checkpoint."""
+"""The training history of one fit, and its checkpoint."""
 
 import logging
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 class Progress:
-    """The epochs so far and the best of them, which without validation is the last.
+    """Each epoch's scores and the best weights. Without validation, the last epoch is the best.
 
     The checkpoint is one atomically replaced file. SpeechBrain's `Checkpointer` marks a folder
     as valid before it fills it, so a run killed while saving could not resume.
@@ -72,7 +72,7 @@ class Progress:
 
 
 def can_resume(path: Path) -> bool:
-    """Whether a whole checkpoint is there. `torch.load` does not read its zip file's checksums."""
+    """Whether an intact checkpoint exists. `torch.load` does not verify its zip checksums."""
     if not path.exists():
         return False
     with suppress(Exception), ZipFile(path) as archive:  # damage raises errors of many kinds

@@ -20,9 +20,9 @@ from ser_plugins.errors import SettingsError
 
 
 def join_ranks(asked: str | None) -> str:
-    """This process's device. Under `torchrun` it first meets the others, and takes its own GPU."""
+    """This process's device. Under `torchrun`, it joins the process group and has its own GPU."""
     device = choose_device(asked)
-    if not {"RANK", "LOCAL_RANK"} <= os.environ.keys():  # as SpeechBrain's Brain tells it
+    if not {"RANK", "LOCAL_RANK"} <= os.environ.keys():  # as SpeechBrain detects torchrun
         return device
     if device != "cpu":
         if asked not in (None, "cuda"):
@@ -67,6 +67,7 @@ def average_gradients(weights: Sequence[Tensor]) -> None:
 
 
 def take_from_main(tensors: Iterable[Tensor]) -> None:
+    """Broadcast rank 0's values, in place."""
     for tensor in tensors if is_distributed_initialized() else ():
-        distributed.broadcast(received := tensor.contiguous(), src=0)  # as NCCL needs it
+        distributed.broadcast(received := tensor.contiguous(), src=0)  # NCCL needs it contiguous
         tensor.copy_(received)

@@ -1,6 +1,6 @@
-"""`--overwrite`: a new run is made in a folder inside the old one, and moves up once it is whole.
+"""`--overwrite`: the new run trains in a subfolder, and replaces the old run once it has finished.
 
-Its run.json moves first and its metrics.json last, so a move that was cut short can be finished.
+run.json moves first and metrics.json last, so an interrupted move can be detected and completed.
 """
 
 import logging
@@ -18,23 +18,23 @@ logger = logging.getLogger(__name__)
 
 
 def replace_run(old: Path) -> None:
-    """Put the finished replacement, and the members that it trained, in the old files' places."""
+    """Move the finished new run, with any ensemble members that it trained, over the old one."""
     try:
         _move_up(old)
-    except KeyboardInterrupt:  # it takes a moment, and half of each run is of no use
+    except KeyboardInterrupt:  # finish first: it is quick, and a mix of two runs is useless
         _move_up(old)
         raise
     for export in sorted([*old.glob("*.onnx"), *old.glob("model/*.onnx")]):
         logger.warning("%s is kept, but is no export of the new model: export it again", export)
 
 
-def was_cut_short(old: Path) -> bool:
+def was_interrupted(old: Path) -> bool:
     new = old / REPLACEMENT
     return (new / METRICS).exists() and not (new / RUN_RECORD).exists()
 
 
-def delete_named(folder: Path, pattern: str) -> None:
-    """Delete the files with such names, and the folder if it holds no others."""
+def delete_matching(folder: Path, pattern: str) -> None:
+    """Delete the files whose names match, and the folder if that empties it."""
     for path in folder.glob("*"):
         if re.fullmatch(pattern, path.name):
             path.unlink()
@@ -48,10 +48,11 @@ def _move_up(old: Path) -> None:
     if new / RUN_RECORD in moves:
         for run in (place.parent for place in moves.values() if place.name == RUN_RECORD):
             (run / METRICS).unlink(missing_ok=True)
-            delete_named(run / "folds", FOLD_FILE)
-            delete_named(run / "checkpoints", CHECKPOINT)
-    turns = {new / RUN_RECORD: -2, RUN_RECORD: -1, METRICS: 1, new / METRICS: 2}
-    for path in sorted(moves, key=lambda path: turns.get(path, turns.get(path.name, 0))):
+            delete_matching(run / "folds", FOLD_FILE)
+            delete_matching(run / "checkpoints", CHECKPOINT)
+    # The outer run.json first and the outer metrics.json last, with the members' between them.
+    order = {new / RUN_RECORD: -2, RUN_RECORD: -1, METRICS: 1, new / METRICS: 2}
+    for path in sorted(moves, key=lambda path: order.get(path, order.get(path.name, 0))):
         move(path, moves[path])
     if new.exists():
         discard(new)

@@ -1,4 +1,4 @@
-"""A run's output folder: the settings that it belongs to, its locks and its finished folds."""
+"""A run's output folder: the record of its settings, its locks and its finished folds."""
 
 import logging
 import sys
@@ -32,9 +32,9 @@ from ser_plugins.training.migration import upgrade_identity, upgrade_predictions
 from ser_plugins.training.replacing import (
     CHECKPOINT,
     REPLACEMENT,
-    delete_named,
+    delete_matching,
     replace_run,
-    was_cut_short,
+    was_interrupted,
 )
 from ser_plugins.training.settings import RunSettings
 
@@ -47,7 +47,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class FoldResult:
-    """`valid` comes from the model that had not seen those speakers, before any refit."""
+    """`valid` is predicted before any refit, by a model that did not train on those speakers."""
 
     epochs: int
     history: list[dict[str, Any]]
@@ -84,7 +84,7 @@ class RunFolder:
         return upgrade_identity(identity)
 
     def check(self, identity: dict[str, Any], overwrite: bool) -> None:
-        """Refuse a folder that holds someone's files, or a run that differs in these entries."""
+        """Refuse a folder that holds files other than a run's, or a run with another identity."""
         check_writable(self.path)
         if self.identity() is None:
             if taken := [name for name in OUTPUTS if (self.path / name).exists()]:
@@ -103,14 +103,15 @@ class RunFolder:
     ) -> Iterator[Path]:
         """Start or resume a run, as the only writer of the folder or of `only_fold`.
 
-        Yields where to write it: here, or apart from the run that it replaces when it has finished.
+        Yields the folder to write to: this one, or a subfolder while --overwrite replaces a run.
         """
         fold = settings.only_fold
         own = self.path / (f".lock-{fold}" if fold else ".lock")
         with ExitStack() as stack:
             with FileLock(self.path / ".claiming"):  # jobs that start together take turns here
-                held = [path.name for path in self.path.glob(".lock*") if is_locked(path)]
-                if held and (not fold or {own.name, ".lock"} & {*held}):
+                held = {path.name for path in self.path.glob(".lock*") if is_locked(path)}
+                # The folder is shared only by jobs that train different folds of the same run.
+                if held and (not fold or held & {own.name, ".lock"}):
                     raise SettingsError(f"another run is writing to {self.path}")
                 run = self._destination(identity, settings.overwrite)
                 if held and run._changed(identity):
@@ -118,7 +119,7 @@ class RunFolder:
                 stack.enter_context(FileLock(own))
                 if not held:
                     if run is not self and run.path.exists() and run._changed(identity):
-                        discard(run.path)  # an attempt with other settings
+                        discard(run.path)  # an unfinished replacement with other settings
                     run._start(identity, hparams)
             with _logging_to(run.path / (f"folds/{fold}.log" if fold else "log.txt")):
                 yield run.path
@@ -131,7 +132,10 @@ class RunFolder:
             return None
         with _reading(self._fold_file(number), "delete it and repeat the run, to redo that fold"):
             data = read_json(self._fold_file(number))
-            valid, test = _table(data["valid"], fold.valid), _table(data["test"], fold.test)
+            valid, test = (
+                _read_predictions(data["valid"], fold.valid),
+                _read_predictions(data["test"], fold.test),
+            )
             return FoldResult(**data | {"valid": valid, "test": test})
 
     def read_metrics(self) -> dict[str, Any]:
@@ -149,11 +153,11 @@ class RunFolder:
             (self.checkpoints / f"{number}-{fit}.ckpt").unlink(missing_ok=True)
 
     def drop_checkpoints(self) -> None:
-        delete_named(self.checkpoints, CHECKPOINT)
+        delete_matching(self.checkpoints, CHECKPOINT)
 
     def _destination(self, identity: dict[str, Any], overwrite: bool) -> "RunFolder":
         """Repeating an interrupted command resumes it, even if it says --overwrite."""
-        if just_replaced := was_cut_short(self.path):
+        if just_replaced := was_interrupted(self.path):
             replace_run(self.path)
         self.check(identity, overwrite)
         new = RunFolder(self.path / REPLACEMENT)
@@ -169,7 +173,7 @@ class RunFolder:
     def _start(self, identity: dict[str, Any], hparams: str) -> None:
         for folder in (self.path, self.path / "folds", self.checkpoints, self.model):
             remove_abandoned_drafts(folder)
-        # Keep what is no longer compared, such as a finished run's augmentation version.
+        # Stored entries that `identity` lacks stay, such as a finished run's augmentation version.
         identity = (self.identity() or {}) | identity
         write_json(self.path / RUN_RECORD, {"format": FORMAT, "identity": identity})
         write_text(self.hyperparams, hparams)
@@ -182,7 +186,7 @@ class RunFolder:
         return self.path / "folds" / f"{number}.json"
 
 
-def _table(data: dict[str, Any], clips: list[Clip]) -> Predictions:
+def _read_predictions(data: dict[str, Any], clips: list[Clip]) -> Predictions:
     table = Predictions.from_data(upgrade_predictions(data, clips), clips)
     if table.probabilities.shape != (len(table.targets), len(table.labels)):
         raise ValueError("its probabilities do not match its clips")
