@@ -11,6 +11,7 @@ from ser_plugins.corpora.iemocap import IEMOCAP
 from ser_plugins.corpora.inspection import Inspection, inspect_dataset, print_inspection
 from ser_plugins.corpora.loading import load_dataset
 from ser_plugins.corpora.meld import MELD
+from ser_plugins.corpora.nemo import NEMO
 from ser_plugins.corpora.options import DataOptions
 from ser_plugins.corpora.ravdess import RAVDESS
 from ser_plugins.corpora.records import Clip, Dataset, Fault, Fold, LeftOut
@@ -21,6 +22,7 @@ __all__ = [
     "ESD",
     "IEMOCAP",
     "MELD",
+    "NEMO",
     "RAVDESS",
     "SAVEE",
     "TESS",

@@ -10,7 +10,7 @@ from ser_plugins.corpora.overlap import SharedAudio
 from ser_plugins.corpora.records import Clip, Dataset, Fold
 from ser_plugins.errors import DataError, SettingsError
 
-Protocol = Literal["holdout", "kfold", "loso"]
+Protocol = Literal["holdout", "kfold", "loso", "loco"]
 
 _DEFAULT_FOLDS = 5
 
@@ -20,7 +20,7 @@ def make_folds(
 ) -> list[Fold]:
     """The folds of a protocol. They depend on the data and the seed alone."""
     if protocol not in get_args(Protocol):
-        raise SettingsError(f"unknown protocol {protocol!r}: choose holdout, kfold or loso")
+        raise SettingsError(f"unknown protocol {protocol!r}: choose holdout, kfold, loso or loco")
     if folds is not None and (protocol != "kfold" or folds < 2):
         raise SettingsError("--folds needs --protocol kfold, and a number from 2 up")
     if len(dataset.labels) < 2:
@@ -30,6 +30,10 @@ def make_folds(
     notes = list(_copies_across_speakers(shared))
     if is_split and protocol == "holdout":
         return [_given_fold(dataset, shared, rng, notes)]
+    if is_split:
+        notes.append(f"The data's own split is not used by {protocol}.")
+    if protocol == "loco":
+        return [_corpus_fold(dataset, name, shared, rng, notes) for name in _corpora(dataset)]
 
     groups = group_clips(dataset.clips, shared)
     if len(groups) < 3:
@@ -45,8 +49,6 @@ def make_folds(
         tests = [[group] for group in groups]
     else:
         raise DataError("--protocol loso needs every clip's speaker: give them, or use kfold")
-    if is_split:
-        notes.append(f"The data's own split is not used by {protocol}.")
     result = []
     for test in tests:
         rest = _without(groups, test)
@@ -83,6 +85,43 @@ def _given_fold(
             taken = _hold_out(groups, parts["test"], shared, rng)
             parts["train"], parts[missing] = _clips(_without(groups, taken)), _clips(taken)
     return _fold(dataset, shared, parts["train"], parts["valid"], parts["test"], notes)
+
+
+def _corpora(dataset: Dataset) -> list[str]:
+    names = list(dict.fromkeys(clip.corpus for clip in dataset.clips))
+    if len(names) < 2:
+        raise DataError(
+            "--protocol loco leaves out each corpus in turn, and the data has only one: "
+            "add a --corpus, a --data_folder or a --manifest, or use kfold"
+        )
+    return names
+
+
+def _corpus_fold(
+    dataset: Dataset, corpus: str, shared: SharedAudio, rng: random.Random, notes: list[str]
+) -> Fold:
+    """Test on the whole of one corpus, and validate on a share of each other's speakers."""
+    test = [clip for clip in dataset.clips if clip.corpus == corpus]
+    others = [clip for clip in dataset.clips if clip.corpus != corpus]
+    tested = _with_aliases(_speakers(test), shared)
+    rest = [clip for clip in others if clip.speaker not in tested]
+    if dropped := len(others) - len(rest):
+        notes = [
+            *notes,
+            f"Clips left out of a fold because their speaker is in its test corpus: {dropped:,}.",
+        ]
+    if len(labels := {clip.label for clip in rest}) < 2:
+        raise DataError(
+            f"--protocol loco: without {corpus} and its speakers, "
+            f"{f'only {labels.pop()}' if labels else 'nothing'} is left to train on: "
+            "add a corpus with two labels or more, or use kfold"
+        )
+    groups, by_corpus = group_clips(rest, shared), defaultdict(list)
+    for group in groups:
+        by_corpus[group.clips[0].corpus].append(group)
+    valid = [group for own in by_corpus.values() for group in _hold_out(own, test, shared, rng)]
+    valid = valid or _hold_out(groups, test, shared, rng)  # No corpus has a speaker to spare.
+    return _fold(dataset, shared, _clips(_without(groups, valid)), _clips(valid), test, notes)
 
 
 def _hold_out(
@@ -122,14 +161,7 @@ def _fold(
     if dropped:
         notes.append(f"Clips left out because their audio is also in a held-out set: {dropped:,}.")
     notes += _absent_classes(dataset, train, valid, test)
-    tested, trained = _speakers(test), _speakers(train + valid)
-    renamed = {
-        one
-        for pair in shared.same_speakers
-        for one, other in (pair, pair[::-1])
-        if other in trained
-    }
-    if on_both_sides := tested & (trained | renamed):
+    if on_both_sides := _speakers(test) & _with_aliases(_speakers(train + valid), shared):
         notes.append(
             f"The given split shares speakers between training and test ({len(on_both_sides)}), "
             "so the score is not speaker-independent. --protocol kfold gives one that is."
@@ -177,6 +209,10 @@ def _unit(dataset: Dataset) -> str:
 
 def _speakers(clips: list[Clip]) -> set[str]:
     return {clip.speaker for clip in clips if clip.speaker}
+
+
+def _with_aliases(speakers: set[str], shared: SharedAudio) -> set[str]:
+    return speakers.union(*(pair for pair in shared.same_speakers if speakers.intersection(pair)))
 
 
 def _without(groups: list[Group], taken: list[Group]) -> list[Group]:

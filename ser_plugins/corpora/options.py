@@ -83,8 +83,8 @@ class DataOptions(BaseModel):
 
     corpus: _Corpora = Field(
         default=(),
-        description="emodb, ravdess, iemocap, crema_d, savee, tess, esd, meld, folders or demo; "
-        "several with commas (without a folder, emodb and ravdess are downloaded)",
+        description="emodb, ravdess, nemo, iemocap, crema_d, savee, tess, esd, meld, folders or "
+        "demo; several with commas (without a folder, emodb and ravdess are downloaded)",
     )
     data_folder: _Paths = Field(
         default=(),

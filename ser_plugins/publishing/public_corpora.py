@@ -17,6 +17,7 @@ _ENGLISH = {"en": "English"}
 _PUBLIC = [
     PublicCorpus(corpora.EmoDB, "EmoDB", {"de": "German"}, "Burkhardt et al., Interspeech 2005"),
     PublicCorpus(corpora.RAVDESS, "RAVDESS", _ENGLISH, "Livingstone and Russo, PLoS ONE 2018"),
+    PublicCorpus(corpora.NEMO, "nEMO", {"pl": "Polish"}, "Christop, LREC-COLING 2024"),
     PublicCorpus(corpora.IEMOCAP, "IEMOCAP", _ENGLISH),
     PublicCorpus(corpora.CremaD, "CREMA-D", _ENGLISH),
     PublicCorpus(corpora.SAVEE, "SAVEE", _ENGLISH),

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ser_plugins.corpora import DataOptions
+from ser_plugins.corpora import DataOptions, Protocol
 from ser_plugins.corpora.options import OnePath
 
 
@@ -15,8 +15,9 @@ class RunSettings(DataOptions):
     overwrite: bool = Field(
         default=False, description="Replace the run that the output folder holds."
     )
-    protocol: Literal["holdout", "kfold", "loso"] = Field(
-        default="holdout", description="How speakers are split: holdout, kfold or loso."
+    protocol: Protocol = Field(
+        default="holdout",
+        description="holdout, kfold, loso (leave one speaker out) or loco (leave one corpus out).",
     )
     folds: int | None = Field(
         default=None, ge=2, description="With kfold, how many groups of speakers."

@@ -158,3 +158,63 @@ def test_a_given_split_that_shares_speakers_is_explained():
 def test_what_cannot_be_split_is_explained(clips, protocol, error, cause):
     with pytest.raises(error, match=cause):
         split(clips, *protocol)
+
+
+def corpus(name, speakers, labels="abc"):
+    return [
+        replace(
+            clip,
+            path=name / clip.path,
+            speaker=f"{name}/{clip.speaker}",
+            digest=name + clip.digest,
+            corpus=name,
+        )
+        for clip in cast(speakers, labels)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_loco_tests_each_corpus_and_validates_on_a_fifth_of_each_other(seed):
+    corpora = {"x": corpus("x", 10), "y": corpus("y", 20), "plain": corpus("plain", 100, "a")}
+    clips = [clip for own in corpora.values() for clip in own]
+    folds = split(clips, "loco", seed=seed)
+    assert [fold.test for fold in folds] == list(corpora.values())
+    assert folds == split(clips, "loco", seed=seed) != split(clips, "loco", seed=seed + 1)
+    for name, fold in zip(corpora, folds, strict=True):
+        assert_apart(fold, "speaker")
+        assert Counter([*fold.train, *fold.valid, *fold.test]) == Counter(clips)
+        drawn = Counter(speaker.split("/")[0] for speaker in values(fold.valid, "speaker"))
+        assert drawn == {c: n for c, n in {"x": 2, "y": 4, "plain": 20}.items() if c != name}
+
+
+def test_loco_notes_a_label_that_only_the_test_corpus_has():
+    first, second = split(corpus("x", 4, "abz") + corpus("y", 4, "ab"), "loco")
+    assert noted(first, "never predicted rightly there: z.")
+    assert not noted(second, "never predicted")
+
+
+def test_loco_keeps_the_test_corpus_speakers_and_audio_out_of_training():
+    x, y = corpus("x", 5), corpus("y", 5)
+    y = [replace(clip, speaker="x/s0") if clip.speaker == "y/s0" else clip for clip in y]
+    y[-1] = replace(y[-1], digest=x[-1].digest)
+    for fold, tested in zip(split(x + y, "loco"), (x, y), strict=True):
+        assert fold.test == tested
+        assert fold.speaker_independent
+        assert_apart(fold, "speaker")
+        assert_apart(fold, "digest")
+        assert noted(fold, "speaker is in its test corpus: 6.")
+        assert noted(fold, "also in a held-out set: 1.")
+
+
+def test_loco_validates_on_a_whole_corpus_if_each_has_one_speaker():
+    for fold in split([clip for name in "xyz" for clip in corpus(name, 1)], "loco"):
+        assert_apart(fold, "corpus")
+
+
+@pytest.mark.parametrize(
+    ("others", "message"),
+    [([], "the data has only one"), (corpus("y", 5, "a"), "without x .* only a is left")],
+)
+def test_loco_needs_another_corpus_to_learn_from(others, message):
+    with pytest.raises(DataError, match=message):
+        split(corpus("x", 5) + others, "loco")

@@ -1,10 +1,12 @@
+import csv
 import re
 import shutil
 from collections import Counter
 
 import pytest
 
-from ser_plugins.corpora import make_folds
+from ser_plugins.corpora import NEMO, make_folds
+from ser_plugins.corpora.vocabulary import standard_label
 from ser_plugins.errors import DataError, SettingsError
 from tests.audio.sounds import write
 from tests.corpora.trees import described, load, noted, plant, reasons
@@ -17,6 +19,12 @@ NAMES = {
     "ravdess": {
         "Actor_12/03-01-05-02-01-01-12.wav": ("angry", "12", "female"),
         "Actor_01/03-01-02-01-01-01-01.wav": ("calm", "01", "male"),
+    },
+    "nemo": {
+        "samples/EB0_anger_1.wav": ("angry", "EB0", "female"),
+        "samples/EB0_anger_11.wav": ("angry", "EB0", "female"),
+        "samples/MP0_fear_1.wav": ("fearful", "MP0", "male"),
+        "samples/WR0_surprised_70.wav": ("surprised", "WR0", "male"),
     },
     "savee": {"DC_sa01.wav": ("sad", "DC", "male"), "KL/su15.wav": ("surprised", "KL", "male")},
     "tess": {
@@ -88,6 +96,17 @@ def test_ravdess(real_data):
     folds = make_folds(dataset, "kfold")
     assert {clip.speaker for clip in folds[0].test} == {"01", "11", "20", "21"}
     assert [(len(f.train), len(f.valid), len(f.test)) for f in folds] == [(960, 240, 240)] * 6
+
+
+def test_nemo_is_read_as_its_own_table_has_it(real_data):
+    with (real_data / "nemo" / "data.tsv").open(encoding="utf-8") as table:
+        rows = list(csv.DictReader(table, delimiter="\t"))
+    assert {
+        c.path.name: (c.label, c.speaker, c.gender) for c in NEMO().read(real_data / "nemo")
+    } == {
+        row["file_id"]: (standard_label(row["emotion"]), row["speaker_id"].strip(), row["gender"])
+        for row in rows
+    }
 
 
 def test_ravdess_counts_all_that_is_not_its_speech(tmp_path):
