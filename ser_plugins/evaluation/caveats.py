@@ -1,5 +1,6 @@
 """Notes on a score that follow from how the model was trained."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,11 +10,26 @@ SAME_DATA = (
     "The model was trained on data of the same name. If it heard these speakers, "
     "the score is not speaker-independent."
 )
+_RESTRICTIONS = {
+    "non-commercial": r"\bby[- ]nc\b|non[- ]?commercial",
+    "share-alike": r"\bby[- ](nc[- ])?sa\b|share[- ]?alike",
+}
+
+
+def restrictions(licence: str) -> list[str]:
+    """Those that a licence's name shows. One that shows none may still have some."""
+    return [name for name, sign in _RESTRICTIONS.items() if re.search(sign, licence, re.I)]
 
 
 def licence_notes(about: Mapping[str, Any]) -> list[str]:
-    """The licence terms of any part of the model, such as openSMILE."""
-    return [note for note in about.get("notes", []) if " licence " in note]
+    """The terms that come with the model's training data, or with a part such as openSMILE."""
+    of_data = [
+        f"The model was trained on data under {licence}, a {', '.join(terms)} licence: "
+        f"treat the model, and any that is adapted from it, as {' and '.join(terms)} too."
+        for licence in dict.fromkeys((about.get("licence") or "").split("; "))
+        if (terms := restrictions(licence))
+    ]
+    return of_data + [note for note in about.get("notes", []) if " licence " in note]
 
 
 def model_notes(

@@ -1,6 +1,6 @@
 """The figures that a run reports, all as fractions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,8 +32,33 @@ def score(predictions: Predictions) -> dict[str, float]:
 
 
 def final_score(predictions: Predictions) -> dict[str, Any]:
-    """`score`, with the intervals that a reported result needs."""
-    return {**score(predictions), "intervals": intervals(predictions)}
+    """`score`, with the intervals that a reported result needs, and each of several corpora's."""
+    scores: dict[str, Any] = {**score(predictions), "intervals": intervals(predictions)}
+    if len(predictions.names("corpus")) < 2:
+        return scores
+    scores["by_corpus"] = dict(_corpus_scores(predictions))
+    # With one label, UA is that label's recall, which a constant answer would make perfect.
+    if varied := [own for own in scores["by_corpus"].values() if len(own["labels"]) > 1]:
+        scores["mean_corpus_ua"], scores["intervals"]["mean_corpus_ua"] = _mean_ua(varied)
+    return scores
+
+
+def _corpus_scores(predictions: Predictions) -> Iterator[tuple[str, dict[str, Any]]]:
+    corpora = predictions.numbered("corpus")
+    for number, name in enumerate(predictions.names("corpus")):
+        rows = np.flatnonzero(corpora == number)
+        clips = [predictions.clips[row] for row in rows]
+        own = Predictions(predictions.labels, clips, predictions.probabilities[rows])
+        labels = sorted({clip.label for clip in clips})
+        yield name, final_score(own) | {"clips": len(clips), "labels": labels}
+
+
+def _mean_ua(scores: Sequence[Mapping[str, Any]]) -> tuple[float, list[float]]:
+    """The mean and its interval. Independent margins add in quadrature, each side by itself."""
+    uas = np.array([own["ua"] for own in scores])
+    margins = np.array([own["intervals"]["ua"] for own in scores]) - uas[:, None]
+    below, above = np.linalg.norm(margins, axis=0) / len(scores)
+    return float(uas.mean()), [float(uas.mean() - below), float(uas.mean() + above)]
 
 
 def unweighted_accuracy(targets: Sequence | np.ndarray, predicted: Sequence | np.ndarray) -> float:
@@ -47,4 +72,6 @@ def balanced_weights(targets: np.ndarray) -> np.ndarray:
 
 
 def summary(scores: Mapping[str, Any]) -> str:
-    return f"UA {scores['ua']:.1%}, WA {scores['wa']:.1%}, macro F1 {scores['macro_f1']:.1%}"
+    pooled = f"UA {scores['ua']:.1%}, WA {scores['wa']:.1%}, macro F1 {scores['macro_f1']:.1%}"
+    mean = scores.get("mean_corpus_ua")
+    return pooled if mean is None else f"{pooled}; mean UA over corpora {mean:.1%}"

@@ -9,7 +9,7 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from ser_plugins.corpora import Clip, Dataset, LeftOut
 from ser_plugins.evaluation import breakdown
-from ser_plugins.evaluation.metrics import final_score
+from ser_plugins.evaluation.metrics import final_score, summary
 from ser_plugins.evaluation.outputs import describe_data, write_outputs
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.evaluation.report.axes import Axis
@@ -89,6 +89,52 @@ def test_an_axis_spans_its_values_with_a_few_distinct_ticks(values):
     axis = Axis(values)
     assert all(0 <= axis.place(value, 100) <= 100 for value in values)
     assert 2 <= len(set(axis.ticks.values())) == len(axis.ticks) <= 7
+
+
+def of_corpora(**answers):
+    """Each corpus's clips, as pairs of a label and an answer: `ab` is an a that was called b."""
+    pairs = [(corpus, *pair) for corpus, text in answers.items() for pair in text.split()]
+    clips = [Clip(Path(f"{i}.wav"), label, corpus=name) for i, (name, label, _) in enumerate(pairs)]
+    return Predictions(["a", "b"], clips, np.eye(2)[[int(pair[2] == "b") for pair in pairs]])
+
+
+CORPORA = of_corpora(studio="aa aa aa ba", calls="aa ab bb bb", books="aa aa aa aa ab")
+
+
+def test_the_mean_over_corpora_leaves_out_one_with_a_single_label():
+    scores = final_score(CORPORA)
+    figures = {name: (own["ua"], own["wa"]) for name, own in scores["by_corpus"].items()}
+    assert figures == {"studio": (0.5, 0.75), "calls": (0.75, 0.75), "books": (0.8, 0.8)}
+    assert scores["mean_corpus_ua"] == 0.625
+    assert summary(scores).endswith("mean UA over corpora 62.5%")
+    assert "mean_corpus_ua" not in final_score(of_corpora(books="aa", rants="bb"))
+    assert "by_corpus" not in final_score(of_corpora(calls="aa bb"))
+
+
+def test_four_like_corpora_halve_the_margins_of_the_mean():
+    scores = final_score(of_corpora(**dict.fromkeys("wxyz", "aa ab bb bb " * 5)))
+    margins = np.array(scores["by_corpus"]["w"]["intervals"]["ua"]) - 0.75
+    assert scores["intervals"]["mean_corpus_ua"] == pytest.approx(0.75 + margins / 2)
+
+
+def test_loco_leads_with_the_mean_over_corpora_and_names_each_folds_corpus(tmp_path):
+    speakers = {f"{part}_speakers": [] for part in ("train", "valid", "test")}
+    folds = [speakers | {"history": [], "valid": {"ua": 0.5}, "ua": 0.5}] * 3
+    page = report(tmp_path / "loco", CORPORA, protocol="loco", folds=folds)
+    assert re.search(r"Mean UA each corpus counts alike 62\.5%.* UA each class", words(page))
+    assert "trained only on the others" in words(page)
+    assert re.search("1 studio .* 2 calls .* 3 books", words(page, "protocol"))
+    assert json.loads((tmp_path / "loco/metrics.json").read_text())["mean_corpus_ua"] == 0.625
+
+    page = report(tmp_path / "kfold", CORPORA, protocol="kfold", folds=folds)
+    assert "corpus" not in words(page)
+    assert re.search(r"is 62\.5 .* books 5 1 80\.0 80\.0 calls", words(page, "corpora"))
+
+
+def test_any_restricted_corpus_among_several_is_noted_at_the_top(tmp_path):
+    top = words(report(tmp_path, WORKED, model={"licence": "CC BY 4.0; CC BY-NC-SA 4.0"}))
+    assert "under CC BY-NC-SA 4.0, a non-commercial, share-alike licence" in top
+    assert "under CC BY 4.0" not in top
 
 
 def test_caveats_stand_at_the_top(tmp_path):

@@ -54,7 +54,7 @@ def render_report(
         speakers=speakers,
         speaker_spread=np.histogram([s.ua for s in speakers], np.arange(11) / 10)[0].tolist(),
         genders=sorted(breakdown.by_group(predictions, "gender")),
-        corpora=sorted(breakdown.by_group(predictions, "corpus")),
+        corpora_in_test_order=list(dict.fromkeys(clip.corpus for clip in predictions.clips)),
         bins=breakdown.reliability(predictions),
         coverage=breakdown.coverage(predictions, np.unique(steps)),
         thresholds=breakdown.coverage(predictions, THRESHOLDS),
