@@ -33,6 +33,7 @@ COLUMNS: Columns = {
     "duration": ("duration", times.DURATION),
     "channel": ("channel", "(audio)?(channel|chan|ch)(id|index|no|nr|number)?"),
     "split": ("split", "set|subset|partition", "split(set|name)|(data|dataset)split"),
+    "licence": ("licence", "license"),
 }
 NO_COLUMN = "none"  # As in `--columns channel=none`.
 _TIMES = ("start", "end", "duration")

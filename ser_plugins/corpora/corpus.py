@@ -22,7 +22,7 @@ class Corpus(Plugin, ABC):
     """A way to read labelled clips from a folder. `--corpus` finds a subclass by its `name`."""
 
     name: str
-    licence: ClassVar[str | None] = None
+    licence: str | None = None
     synthetic: ClassVar[bool] = False
     archive: ClassVar[Archive | None] = None
     size: int | None = None  # Labelled clips in a whole copy.

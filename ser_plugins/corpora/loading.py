@@ -88,7 +88,7 @@ def survey(options: DataOptions) -> tuple[Dataset, Findings, list[str]]:
         left_out=sorted(findings.left_out),
         notes=[*notes, *clip_notes(findings)],
         synthetic=any(corpus.synthetic for corpus in corpora),
-        licence="; ".join(corpus.licence for corpus in corpora if corpus.licence) or None,
+        licences={s.name: s.corpus.licence for s in sources if s.corpus.licence},
         standard_folds=[list(fold) for fold in corpora[0].standard_folds if len(corpora) == 1],
     )
     return dataset, findings, remarks

@@ -75,6 +75,8 @@ class Manifest(Corpus):
             self._remarks.append(f"{table.name}: {' '.join(reader.remarks())}")
             entries += [reader.entry(row, folder, self.file) for row in table.rows]
         self._remarks += unread
+        licences = {licence for reader in readers for licence in reader.licences}
+        self.licence = "; ".join(sorted(licences)) or None
         clips = [entry for entry in entries if isinstance(entry, Clip)]
         self._refuse_ratings(clips)
         if folder != self.fetch().absolute() and not any(folder in e.path.parents for e in entries):
@@ -118,6 +120,7 @@ class _RowReader:
         self.positions = choose_columns(table, columns)
         self.headers = {column: table.header[at] for column, at in self.positions.items()}
         self.splits = {split for split in self._values("split") if not is_missing(split)}
+        self.licences = {terms for terms in self._values("licence") if not is_missing(terms)}
         has_own_split = self.splits or columns.get("split") == NO_COLUMN
         self.named_split = None if has_own_split else named_split
         self.in_samples = self._counts_samples()

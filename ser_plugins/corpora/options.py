@@ -94,7 +94,8 @@ class DataOptions(BaseModel):
     manifest: _Paths = Field(
         default=(),
         description="a CSV, TSV, xlsx, JSON Lines or SpeechBrain JSON file with path and label, "
-        "and optionally speaker, gender, start, end, channel and split; repeat it for several",
+        "and optionally speaker, gender, start, end, channel, split and licence; "
+        "repeat it for several",
     )
     columns: Annotated[dict[str, list[str]], BeforeValidator(_columns)] = Field(
         default={},

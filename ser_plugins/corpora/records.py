@@ -64,8 +64,14 @@ class Dataset:
     left_out: list[LeftOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     synthetic: bool = False
-    licence: str | None = None
+    licences: dict[str, str] = field(default_factory=dict)  # By source, where it has one.
     standard_folds: list[list[str]] = field(default_factory=list)  # Test speakers, by fold.
+
+    @property
+    def licence(self) -> str | None:
+        """Every licence that applies, each once."""
+        each = (part for terms in self.licences.values() for part in terms.split("; "))
+        return "; ".join(dict.fromkeys(each)) or None
 
     @property
     def labels(self) -> list[str]:

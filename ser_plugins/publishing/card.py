@@ -1,13 +1,13 @@
 """The model card: hub metadata, then card.md filled in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ser_plugins.errors import ModelError
-from ser_plugins.evaluation.caveats import SAME_DATA, licence_notes
+from ser_plugins.evaluation.caveats import SAME_DATA, licence_notes, restrictions
 from ser_plugins.hub_errors import hub_errors
 from ser_plugins.publishing.privacy import walk
 from ser_plugins.publishing.public_corpora import public_corpora
@@ -26,13 +26,22 @@ def _as_text(value: Any) -> str:
     return markdown_text(str(value)).replace("\\\\", "&#92;")
 
 
+def _listed(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 _templates = Environment(
     loader=PackageLoader(__name__, ""),
     undefined=StrictUndefined,
     trim_blocks=True,
     keep_trailing_newline=True,
 )
-_templates.filters |= {"text": _as_text, "percent": lambda share: f"{100 * share:.1f}"}
+_templates.filters |= {
+    "text": _as_text,
+    "listed": _listed,
+    "percent": lambda share: f"{100 * share:.1f}",
+}
 
 
 def model_card(
@@ -75,6 +84,7 @@ def model_card(
         other_data=len(corpora) < len(about["data"].split("+")),
         languages=list(languages.values()),
         licence=licence,
+        restrictions=restrictions(about.get("licence") or ""),
         licence_notes=licence_notes(about),
         encoders={encoder: _licence_of(encoder) for encoder in encoders},
         architectures=sorted({value for key, value in settings if key == "model_type"}),
@@ -85,8 +95,8 @@ def model_card(
 
 
 def _title(facts: Mapping[str, Any]) -> str:
-    titles = {corpus.reader.name: corpus.title for corpus in public_corpora(facts)}
-    return " and ".join(titles.get(part, part) for part in facts["data"].split("+"))
+    titles = {corpus.name: corpus.title for corpus in public_corpora(facts)}
+    return _listed(titles.get(part, part) for part in facts["data"].split("+"))
 
 
 def _results(facts: Mapping[str, Any]) -> list[EvalResult]:

@@ -1,8 +1,10 @@
-"""The licences that the hub accepts. It refuses any other only once the repository is made."""
+"""Checking the licence that a model is to be published under."""
 
+import logging
 from difflib import get_close_matches
 
 from ser_plugins.errors import SettingsError
+from ser_plugins.evaluation.caveats import restrictions
 
 LIST = "https://huggingface.co/docs/hub/repositories-licenses"
 
@@ -19,8 +21,22 @@ lppl-1.3c mit mpl-2.0 ms-pl ncsa odbl odc-by ofl-1.1 openmdw-1.0 openmdw-1.1 ope
 osl-3.0 other pddl postgresql unknown unlicense wtfpl zlib
 """
 
+logger = logging.getLogger(__name__)
+
+
+def warn_if_looser(licence: str, data_licence: str) -> None:
+    """No refusal, since the author may have other terms from the data's owners."""
+    dropped = [term for term in restrictions(data_licence) if term not in restrictions(licence)]
+    if dropped and licence not in ("other", "unknown"):
+        logger.warning(
+            "--license %s does not keep the %s terms of the training data (%s): "
+            "give a licence that does, or other, unless the data's owners allow it",
+            *(licence, " and ".join(dropped), data_licence),
+        )
+
 
 def check_licence(licence: str) -> None:
+    """The hub refuses an identifier that it lacks only once the repository is made."""
     known = _IDENTIFIERS.split()
     if licence not in known:
         close = get_close_matches("-".join(licence.lower().split()), known, n=1)

@@ -14,8 +14,10 @@ PRIVATE_DATA, CUSTOM = "private data", "custom"
 PUBLIC_FACTS = {
     *("ua", "wa", "macro_f1", "ece", "log_loss", "gender_ua", "intervals", "protocol", "degrade"),
     *("licence", "clips", "labels", "synthetic", "speaker_independent", "encoders"),
+    "mean_corpus_ua",
     "enough_seconds",  # the model's probabilities depend on it
 }
+_FACTS_BY_CORPUS = ("licences", "by_corpus")  # published for the public corpora alone
 _HUB_NAME = re.compile(r"\w[\w.-]*/(?!.*\.[a-z]{2,}$)\w[\w.-]*")  # but not folder/file.ext
 # Where a note names a corpus, or labels that the model lacks, which may be any folder's name.
 _NAMES_IN_NOTE = re.compile(
@@ -26,12 +28,15 @@ _NAMES_IN_NOTE = re.compile(
 
 def public_facts(facts: Mapping[str, Any], data_name: str | None = None) -> dict[str, Any]:
     """A model's `about`, or an evaluation's metrics, with only built-in names left in."""
-    known = {corpus.reader.name for corpus in public_corpora(facts)}
+    known = {corpus.name for corpus in public_corpora(facts)}
     known |= {"demo"} if facts.get("synthetic") else set()
     parts = facts.get("data", "").split("+")
     names = [part if part in known else data_name or PRIVATE_DATA for part in parts]
     notes = facts.get("notes", [])
-    return {name: value for name, value in facts.items() if name in PUBLIC_FACTS} | {
+    public = {name: value for name, value in facts.items() if name in PUBLIC_FACTS}
+    for entry in filter(facts.__contains__, _FACTS_BY_CORPUS):
+        public[entry] = {name: value for name, value in facts[entry].items() if name in known}
+    return public | {
         "hparams": _public_hparams(facts.get("hparams", "")),
         "data": "+".join(dict.fromkeys(names)),
         "notes": notes if set(parts) <= known else [_NAMES_IN_NOTE.sub("", n) for n in notes],

@@ -1,4 +1,4 @@
-"""The public corpora, which a model card may name, and what it says of them. All are acted."""
+"""The public corpora, which a model card may name, and what it says of them."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,24 +7,46 @@ from ser_plugins import corpora
 
 
 class PublicCorpus(NamedTuple):
-    reader: type[corpora.Corpus]
+    name: str
+    licence: str | None
     title: str
     languages: dict[str, str]  # by ISO 639-1 code
     credit: str = ""
+    acted: bool = True  # or else ordinary speech, which has no emotion labels
+
+
+def _read_by(
+    reader: type[corpora.Corpus], title: str, languages: dict[str, str], credit: str = ""
+) -> PublicCorpus:
+    return PublicCorpus(reader.name, reader.licence, title, languages, credit)
 
 
 _ENGLISH = {"en": "English"}
-_PUBLIC = [
-    PublicCorpus(corpora.EmoDB, "EmoDB", {"de": "German"}, "Burkhardt et al., Interspeech 2005"),
-    PublicCorpus(corpora.RAVDESS, "RAVDESS", _ENGLISH, "Livingstone and Russo, PLoS ONE 2018"),
-    PublicCorpus(corpora.NEMO, "nEMO", {"pl": "Polish"}, "Christop, LREC-COLING 2024"),
-    PublicCorpus(corpora.IEMOCAP, "IEMOCAP", _ENGLISH),
-    PublicCorpus(corpora.CremaD, "CREMA-D", _ENGLISH),
-    PublicCorpus(corpora.SAVEE, "SAVEE", _ENGLISH),
-    PublicCorpus(corpora.TESS, "TESS", _ENGLISH),
-    PublicCorpus(corpora.ESD, "ESD", _ENGLISH | {"zh": "Mandarin"}),
-    PublicCorpus(corpora.MELD, "MELD", _ENGLISH),
+_CORPORA = [
+    _read_by(corpora.EmoDB, "EmoDB", {"de": "German"}, "Burkhardt et al., Interspeech 2005"),
+    _read_by(corpora.RAVDESS, "RAVDESS", _ENGLISH, "Livingstone and Russo, PLoS ONE 2018"),
+    _read_by(corpora.NEMO, "nEMO", {"pl": "Polish"}, "Christop, LREC-COLING 2024"),
+    _read_by(corpora.IEMOCAP, "IEMOCAP", _ENGLISH),
+    _read_by(corpora.CremaD, "CREMA-D", _ENGLISH),
+    _read_by(corpora.SAVEE, "SAVEE", _ENGLISH),
+    _read_by(corpora.TESS, "TESS", _ENGLISH),
+    _read_by(corpora.ESD, "ESD", _ENGLISH | {"zh": "Mandarin"}),
+    _read_by(corpora.MELD, "MELD", _ENGLISH),
+    # These come as manifests of that name, with a licence column.
+    PublicCorpus(
+        "emospeech", "CC BY-NC-SA 4.0", "EmoSpeech", _ENGLISH, "Banga et al., arXiv:1910.13801"
+    ),
+    PublicCorpus(
+        "librispeech",
+        "CC BY 4.0",
+        "LibriSpeech",
+        _ENGLISH,
+        "Panayotov et al., ICASSP 2015",
+        acted=False,
+    ),
+    PublicCorpus("ami", "CC BY 4.0", "AMI", _ENGLISH, "Carletta et al., MLMI 2005", acted=False),
 ]
+PUBLIC = {corpus.name: corpus for corpus in _CORPORA}
 
 
 def public_corpora(facts: Mapping[str, Any]) -> list[PublicCorpus]:
@@ -32,5 +54,7 @@ def public_corpora(facts: Mapping[str, Any]) -> list[PublicCorpus]:
 
     A folder or a manifest that only shares a corpus's name lacks its licence.
     """
-    names, licences = facts.get("data", "").split("+"), (facts.get("licence") or "").split("; ")
-    return [c for c in _PUBLIC if c.reader.name in names and c.reader.licence in licences]
+    # Older models list their licences without saying whose each is.
+    pooled = dict.fromkeys(facts.get("data", "").split("+"), facts.get("licence"))
+    licences = facts.get("licences") or pooled
+    return [c for c in _CORPORA if c.licence in (licences.get(c.name) or "").split("; ")]

@@ -10,7 +10,7 @@ from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.outputs import FORMAT, METRICS
 from ser_plugins.inference.location import DESCRIPTION, WEIGHTS
 from ser_plugins.publishing.card import model_card
-from ser_plugins.publishing.licences import check_licence
+from ser_plugins.publishing.licences import check_licence, warn_if_looser
 from ser_plugins.publishing.privacy import public_facts, public_model, refuse_paths
 from ser_plugins.storage import TEXT, read_json, write_json
 
@@ -32,6 +32,7 @@ def prepare_release(
     from ser_plugins.inference.model_folder import STUB, STUB_TEXT, load_model
 
     about = load_model(folder).about  # what does not load is not published
+    warn_if_looser(licence, about.get("licence") or "")
     tests = [public_facts(_read_evaluation(path, about)) for path in evaluations]
     about = public_facts(about, data_name)
     about["encoders"] = list(dict.fromkeys([*about.get("encoders", []), *encoders]))

@@ -119,6 +119,18 @@ def test_a_manifest_for_each_rater_is_refused(manifest, tmp_path):
         load(manifest=[first, tmp_path / "bob.csv"])
 
 
+def test_each_source_has_its_own_licence_and_a_manifest_may_state_one(manifest, tmp_path):
+    header = "path,label,license"
+    files = [
+        manifest("mixed.csv", "sad,CC BY-NC 4.0", "sad,CC BY 4.0", "sad,n/a", header=header),
+        manifest("plain.csv", "sad,x"),
+    ]
+    berlin = plant(tmp_path / "berlin", "03a01Fa.wav")
+    dataset = load(corpus="emodb", data_folder=berlin, manifest=files)
+    assert dataset.licences == {"emodb": "CC BY 4.0", "mixed": "CC BY 4.0; CC BY-NC 4.0"}
+    assert dataset.licence == "CC BY 4.0; CC BY-NC 4.0"
+
+
 def test_results_are_given_by_corpus(manifest, tmp_path, ser):
     files = [manifest("studio.csv", "calm,x"), manifest("calls.csv", "sad,y")]
     assert "│ studio " in ser("inspect", "--manifest", files[0], "--manifest", files[1])[1]

@@ -1,5 +1,6 @@
 import html
 import json
+import re
 
 import pytest
 from huggingface_hub import ModelCard
@@ -13,6 +14,13 @@ from ser_plugins.publishing.privacy import public_facts, refuse_paths
 
 REAL = {"synthetic": False, "notes": []}
 EMODB = REAL | {"data": "emodb", "licence": "CC BY 4.0"}
+OPEN, CLOSED = "CC BY 4.0", "CC BY-NC-SA 4.0"
+
+
+def trained_on(**licences):
+    known = {name: licence for name, licence in licences.items() if licence}
+    pooled = corpora.Dataset("", [], licences=known).licence
+    return REAL | {"data": "+".join(licences), "licence": pooled, "licences": known}
 
 
 def card_of(folder, **options):
@@ -94,6 +102,66 @@ def test_an_encoders_hub_name_is_saved_and_inherited_and_its_path_never(
     assert names == [["maker/ears"], [], ["maker/ears"]]
 
 
+def test_the_card_of_acted_and_ordinary_speech_in_several_languages(model_with):
+    about = trained_on(emodb=OPEN, nemo=CLOSED, emospeech=CLOSED, librispeech=OPEN, ami=OPEN)
+    by_corpus = {
+        "nemo": {"ua": 0.6, "wa": 0.5, "labels": ["neutral", "sad"]},
+        "ami": {"ua": 0.9, "wa": 0.9, "labels": ["neutral"]},
+    }
+    bounds = {key: [0.5, 0.7] for key in ("ua", "wa", "macro_f1", "mean_corpus_ua")}
+    scores = {"mean_corpus_ua": 0.612, "intervals": bounds | {"clips": 9, "speakers": 3}}
+    card = card_of(model_with(**about, **scores, protocol="loco", by_corpus=by_corpus))
+    assert card.data.language == ["de", "pl", "en"]
+    assert "non-commercial and share-alike" in card.text.partition("## Use")[0]
+    for words in (
+        "trained on EmoDB, nEMO, EmoSpeech, LibriSpeech and AMI,",
+        "each corpus was tested by a model made from the others",
+        "Mean UA over corpora: 61.2** (50.0 to 70.0)",
+        "nEMO: UA 60.0 over 2 labels",
+        "AMI: 90.0% of clips were called neutral",
+        f"nEMO (Christop, LREC-COLING 2024), under {CLOSED}",
+        f"LibriSpeech (Panayotov et al., ICASSP 2015), under {OPEN}",
+        "any that is adapted from it",
+        "acted speech (EmoDB, nEMO and EmoSpeech).",
+        '(LibriSpeech and AMI) as neutral. **"Neutral" there is our assumption',
+        "in German, Polish and English",
+    ):
+        assert words in card.text
+
+
+def test_open_acted_data_brings_no_such_caveats_but_a_test_on_ordinary_speech_does(
+    model_with, evaluation
+):
+    model = model_with(**trained_on(emodb=OPEN))
+    assert not any(words in card_of(model).text for words in ("commercial", "assumption"))
+    meetings = evaluation(**trained_on(ami=OPEN))
+    assert 'AMI: "neutral" there is our assumption' in card_of(model, evaluations=[meetings]).text
+
+
+def test_only_public_corpora_keep_their_own_scores_and_licences():
+    about = trained_on(emodb=OPEN, ami=None, acme="Ours")  # this ami is someone's own manifest
+    public = public_facts(about | {"by_corpus": {"emodb": 1, "ami": 2, "acme": 3}})
+    assert public["data"] == "emodb+private data"
+    assert (public["licences"], public["by_corpus"]) == ({"emodb": OPEN}, {"emodb": 1})
+
+
+@pytest.mark.parametrize(
+    ("licence", "dropped"),
+    [
+        ("apache-2.0", "non-commercial and share-alike"),
+        ("cc-by-nc-4.0", "share-alike"),
+        ("cc-by-sa-4.0", "non-commercial"),
+        ("cc-by-nc-sa-4.0", None),
+        ("other", None),
+    ],
+)
+def test_a_licence_that_is_looser_than_any_corpus_gets_a_warning(
+    model_with, caplog, licence, dropped
+):
+    card_of(model_with(**trained_on(emodb=OPEN, ravdess=CLOSED)), licence=licence)
+    assert re.findall("does not keep the (.*) terms", caplog.text) == [dropped] * bool(dropped)
+
+
 def test_labels_and_names_stay_text(model_with):
     labels = [
         "<img src=x>",
@@ -126,7 +194,7 @@ def test_only_known_entries_and_built_in_names_are_public():
 
 
 @pytest.mark.parametrize(
-    "name", ["EmoDB", "RAVDESS", "IEMOCAP", "CremaD", "SAVEE", "TESS", "ESD", "MELD"]
+    "name", ["EmoDB", "RAVDESS", "NEMO", "IEMOCAP", "CremaD", "SAVEE", "TESS", "ESD", "MELD"]
 )
 def test_a_folder_that_is_named_like_a_corpus_stays_private(name):
     corpus = getattr(corpora, name)
@@ -150,3 +218,22 @@ def test_only_an_evaluation_of_this_model_is_shown(run, evaluation):
         card_of(run.model, evaluations=[evaluation(model={"log_loss": 99})])
     with pytest.raises(SettingsError, match="make it with ser evaluate"):
         card_of(run.model, evaluations=[run.path])
+
+
+def test_a_loco_run_from_its_manifests_to_its_card(train, demo, tmp_path):
+    speakers = sorted({clip.speaker for clip in demo.clips})
+    for name, own, labels, licence in [
+        ("emospeech", speakers[:3], ("angry", "neutral"), CLOSED),
+        ("acme", speakers[3:6], ("angry", "neutral"), ""),
+        ("ami", speakers[6:], ("neutral",), OPEN),
+    ]:
+        clips = {(c.speaker, c.label): c.path for c in demo.clips}
+        rows = (f"{clips[s, label]},{label},{s},{licence}\n" for s in own for label in labels)
+        (tmp_path / f"{name}.csv").write_text("path,label,speaker,licence\n" + "".join(rows))
+    run = train(manifest=list(tmp_path.glob("*.csv")), protocol="loco", epochs=0)
+    metrics = json.loads(run.metrics.read_text())
+    assert [f["ua"] for f in metrics["folds"]] == [c["ua"] for c in metrics["by_corpus"].values()]
+    with prepare_release(run.model, "someone/moods") as files:
+        text = "".join(file.read_text("utf-8") for file in files[:-1])
+    assert all(words in text for words in ("EmoSpeech: UA", "(AMI) as neutral", "non-commercial"))
+    assert "acme" not in text
