@@ -1,5 +1,6 @@
 """Fetching a corpus's archive, once."""
 
+import tarfile
 import zipfile
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,7 @@ RETRIES = 3  # after 1, 2 and 3 s
 
 
 class Archive(NamedTuple):
-    url: str  # Of a zip file.
+    url: str  # Of a zip or tar file.
     checksum: str  # "sha256:…" or "md5:…".
 
 
@@ -28,9 +29,7 @@ def download(name: str, archive: Archive) -> Path:
         with FileLock(f"{folder}.lock"):
             if not folder.is_dir():
                 with atomic(folder) as draft:
-                    zipped = _fetch(archive, draft.with_name(f"{name}.zip"))
-                    with zipfile.ZipFile(zipped) as contents:
-                        contents.extractall(draft)
+                    _unpack(_fetch(archive, draft.with_name(f"{name}.archive")), draft)
     except OSError as error:
         raise DataError(f"cannot download {name} ({_cause(error)}): {advice}") from error
     except ValueError as error:
@@ -50,6 +49,15 @@ def _fetch(archive: Archive, path: Path) -> str:
     )
     downloader = pooch.HTTPDownloader(progressbar=True, headers={"User-Agent": USER_AGENT})
     return files.fetch(path.name, downloader=downloader)
+
+
+def _unpack(file: str, folder: Path) -> None:
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as zipped:
+            zipped.extractall(folder)
+    else:
+        with tarfile.open(file) as tarred:
+            tarred.extractall(folder, filter="data")
 
 
 def _cause(error: OSError) -> str:

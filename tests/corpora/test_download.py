@@ -59,6 +59,14 @@ def test_a_corpus_is_downloaded_once(published):
     assert load(corpus="emodb") == dataset
 
 
+def test_a_tar_file_is_unpacked_too(published, tmp_path, monkeypatch):
+    shutil.make_archive(tmp_path / "emodb", "gztar", tmp_path / "content")
+    checksum = hashlib.md5((tmp_path / "emodb.tar.gz").read_bytes()).hexdigest()
+    url = EmoDB.archive.url.replace(".zip", ".tar.gz")
+    monkeypatch.setattr(EmoDB, "archive", Archive(url, f"md5:{checksum}"))
+    assert len(load(corpus="emodb").clips) == 2
+
+
 def test_a_failed_download_leaves_nothing_in_the_way(published):
     content = published.read_bytes()
     published.write_bytes(content[:-1])
