@@ -83,8 +83,8 @@ class DataOptions(BaseModel):
 
     corpus: _Corpora = Field(
         default=(),
-        description="emodb, ravdess, iemocap, crema_d, savee, tess, esd, meld, folders or demo; "
-        "several with commas (without a folder, emodb and ravdess are downloaded)",
+        description="emodb, ravdess, nemo, iemocap, crema_d, savee, tess, esd, meld, folders or "
+        "demo; several with commas (without a folder, emodb and ravdess are downloaded)",
     )
     data_folder: _Paths = Field(
         default=(),
@@ -94,7 +94,8 @@ class DataOptions(BaseModel):
     manifest: _Paths = Field(
         default=(),
         description="a CSV, TSV, xlsx, JSON Lines or SpeechBrain JSON file with path and label, "
-        "and optionally speaker, gender, start, end, channel and split; repeat it for several",
+        "and optionally speaker, gender, start, end, channel, split and licence; "
+        "repeat it for several",
     )
     columns: Annotated[dict[str, list[str]], BeforeValidator(_columns)] = Field(
         default={},
