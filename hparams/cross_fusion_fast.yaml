@@ -22,12 +22,16 @@ lr: 0.002
 encoder_lr: 0.00001  # used with --freeze false
 
 # Each view after the first goes through these steps. speechbrain.augment's classes work here too.
+noise_folder: null  # recordings of real backgrounds
 wav_augment:
   - !new:ser_plugins.audio.degradations.Speed {low: 1.04, high: 1.15}
+  - !new:ser_plugins.audio.degradations.Voices {prob: 0.35, snr_low: 5, snr_high: 20}
   - !new:ser_plugins.audio.degradations.Reverb {prob: 0.2, seconds_low: 0.15, seconds_high: 0.8}
-  - !new:ser_plugins.audio.degradations.Noise {prob: 0.35, snr_low: 5, snr_high: 25}
-  - !new:ser_plugins.audio.degradations.Gusts {prob: 0.15, snr_low: 5, snr_high: 20}
-  - !new:ser_plugins.audio.degradations.Tones {prob: 0.3, snr_low: 5, snr_high: 20}
+  - !new:ser_plugins.audio.degradations.RecordedNoise {prob: 0.4, folder: !ref <noise_folder>}
+  - !new:ser_plugins.audio.degradations.Noise {prob: 0.3, snr_low: 5, snr_high: 25}
+  - !new:ser_plugins.audio.degradations.Gusts {prob: 0.1, snr_low: 5, snr_high: 20}
+  - !new:ser_plugins.audio.degradations.Tones {prob: 0.15, snr_low: 5, snr_high: 20}
+  - !new:ser_plugins.audio.degradations.Microphone {prob: 0.5, spread_db: 4}
   - !new:ser_plugins.audio.degradations.Telephone {prob: 0.3}
   - !new:ser_plugins.audio.degradations.Opus {prob: 0.15, bit_rate_low: 8000, bit_rate_high: 24000}
 
@@ -35,6 +39,7 @@ wav_augment:
 encoder: openai/whisper-base
 encoder_layers: 3
 frame_layers: [3]
+padding_keys: false  # they matter from the middle layers on
 frame_dropout: 0.15
 units: true
 freeze: true
@@ -63,6 +68,7 @@ levels:
     encoder: !new:ser_plugins.levels.Whisper
       source: !ref <encoder>
       layers: !ref <encoder_layers>
+      padding_keys: !ref <padding_keys>
     frame_layers: !ref <frame_layers>
     freeze: !ref <freeze>
     units: !ref <units>

@@ -4,11 +4,11 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import groupby, pairwise
+from itertools import cycle, groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-from ser_plugins.audio import find_audio
+from ser_plugins.audio import find_audio, read_header
 from ser_plugins.corpora import NEMO, RAVDESS, EmoDB
 from ser_plugins.corpora.corpus import find_above
 from ser_plugins.corpora.download import Archive, download
@@ -19,6 +19,7 @@ from ser_plugins.storage import TEXT, atomic
 from ser_plugins.tables import write_csv
 
 READINGS_PER_READER = 10
+READING_SECONDS = (2, 3, 5, 8)  # so that length alone does not tell a reading from acted speech
 SHORTEST_TURN = 1.0  # seconds
 LIBRISPEECH = Archive(
     "https://www.openslr.org/resources/12/dev-clean.tar.gz", "md5:42e2234ba48799c1f50f24a7926300a1"
@@ -82,6 +83,8 @@ def _readings(folder: Path) -> Iterator[Row]:
         for reader, paths in by_reader.items()
         for path in paths[:READINGS_PER_READER]
     ]
+    for row, seconds in zip(rows, cycle(READING_SECONDS)):
+        row |= {"start": 0, "end": min(seconds, read_header(row["path"]).seconds)}
     logger.info("librispeech: %d of %d files are used", len(rows), len(files))
     yield from rows
 

@@ -3,16 +3,18 @@
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
+from pathlib import Path
 
 import av
 import numpy as np
 import soxr
 from numpy.random import Generator
 
-from ser_plugins.audio import SAMPLE_RATE
-from ser_plugins.audio.syllables import SYLLABLE, syllables
+from ser_plugins.audio import SAMPLE_RATE, read_audio, read_header
+from ser_plugins.audio.files import collect_files
+from ser_plugins.audio.syllables import syllables
 from ser_plugins.errors import SettingsError
 
 AUGMENTATION_VERSION = 2  # raise it when a step changes: cached views are named after it
@@ -55,11 +57,15 @@ def babble(samples: np.ndarray, random: Generator, snr_db: float) -> np.ndarray:
 
 
 def voices(samples: np.ndarray, random: Generator, snr_db: float) -> np.ndarray:
-    """Add up to six synthetic talkers. Other clips' voices would bring test speakers along."""
-    crowd = np.zeros(len(samples))
+    """Add up to six talkers, who are synthetic or else copies of the clip at other pitches.
+
+    Other clips' voices would bring test speakers into training.
+    """
+    crowd, synthetic = np.zeros(len(samples)), random.random() < 0.5
     for seed in random.integers(2**31, size=random.integers(1, 7)):
-        talker = speed(syllables(1 + len(samples) / SAMPLE_RATE, seed), random.uniform(0.7, 1.3))
-        crowd += np.resize(talker[random.integers(SYLLABLE) :], len(samples))
+        sound = syllables(1 + len(samples) / SAMPLE_RATE, seed) if synthetic else samples
+        talker = speed(sound, random.uniform(0.7, 1.4))
+        crowd += np.resize(np.roll(talker, random.integers(len(samples))), len(samples))
     return _mix(samples, crowd, snr_db)
 
 
@@ -104,7 +110,7 @@ def codec(samples: np.ndarray, random: Generator, bit_rate: int) -> np.ndarray:
     return soxr.resample(decoded, 48_000, SAMPLE_RATE)  # Opus always decodes at 48 kHz
 
 
-# For `ser evaluate --degrade`. Augmentation never uses babble, so that it stays a fair test.
+# For `ser evaluate --degrade`.
 DEGRADATIONS: dict[str, Degradation] = {
     "noise": partial(noise, snr_db=10, colour=0),
     "babble": partial(babble, snr_db=10),
@@ -121,7 +127,10 @@ class Step(ABC):
     prob: float = 1.0
 
     def __post_init__(self) -> None:
-        if not all(isinstance(value, int | float) for value in vars(self).values()):
+        numbers = [
+            getattr(self, field.name) for field in fields(self) if field.type in (int, float)
+        ]
+        if not all(isinstance(value, int | float) for value in numbers):
             raise SettingsError(f"wav_augment: {self} takes numbers")
         if not 0 <= self.prob <= 1:
             raise SettingsError(f"wav_augment: prob is from 0 to 1, not {self.prob}")
@@ -181,6 +190,49 @@ class Gusts(Step):
 class Tones(Gusts):
     def draw(self, random: Generator) -> Degradation:
         return partial(tones, snr_db=random.uniform(self.snr_low, self.snr_high))
+
+
+class Voices(Gusts):
+    def draw(self, random: Generator) -> Degradation:
+        return partial(voices, snr_db=random.uniform(self.snr_low, self.snr_high))
+
+
+@dataclass(frozen=True)
+class RecordedNoise(Gusts):
+    """A stretch of any recording in `folder`, or nothing if that is None.
+
+    SpeechBrain's `AddNoise` takes a CSV of files at one rate, and cannot run on several threads.
+    """
+
+    folder: str | None = None
+
+    @cached_property
+    def recordings(self) -> list[tuple[Path, float]]:
+        """Each file, and its length in seconds."""
+        files = [] if self.folder is None else collect_files([Path(str(self.folder))])
+        return [(path, read_header(path).seconds) for path in files]
+
+    def draw(self, random: Generator) -> Degradation:
+        return partial(self._add, snr_db=random.uniform(self.snr_low, self.snr_high))
+
+    def _add(self, samples: np.ndarray, random: Generator, snr_db: float) -> np.ndarray:
+        if not self.recordings:
+            return samples
+        path, seconds = self.recordings[random.integers(len(self.recordings))]
+        needed = len(samples) / SAMPLE_RATE
+        start = random.uniform(0, max(seconds - needed, 0))
+        stretch = read_audio(path, start, start + needed if seconds > needed else None)
+        return _mix(samples, np.resize(stretch, len(samples)), snr_db)
+
+
+@dataclass(frozen=True)
+class Microphone(Step):
+    """SpeechBrain's `DropFreq` cuts notches, where a microphone has a smooth response."""
+
+    spread_db: float = 4
+
+    def draw(self, random: Generator) -> Degradation:
+        return partial(microphone, spread_db=self.spread_db)
 
 
 class Telephone(Step):

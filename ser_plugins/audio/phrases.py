@@ -45,7 +45,7 @@ class PhraseFinder:
         """The length of the audio that has been processed."""
         return self._processed / SAMPLE_RATE
 
-    def hear(self, samples: np.ndarray) -> Iterator[list[Phrase]]:
+    def feed(self, samples: np.ndarray) -> Iterator[list[Phrase]]:
         """For each step that these samples complete, the phrases that ended in it."""
         while len(samples) >= (missing := STEP - len(self._pending)):
             step = join([self._pending, samples[:missing]])
@@ -98,6 +98,6 @@ def find_phrases(blocks: Iterable[np.ndarray], channel: int | None = None) -> It
     """The phrases of a whole recording, marked as being on `channel`."""
     finder = PhraseFinder()
     for block in blocks:
-        for ended in finder.hear(block):
+        for ended in finder.feed(block):
             yield from (phrase._replace(channel=channel) for phrase in ended)
     yield from (phrase._replace(channel=channel) for phrase in finder.finish())

@@ -28,6 +28,7 @@ def describe_data(dataset: Dataset, folds: Sequence[Fold]) -> dict[str, Any]:
     return {
         "data": dataset.name,
         "licence": dataset.licence,
+        "licences": dataset.licences,
         "clips": len(dataset.clips),
         "labels": dataset.labels,
         "synthetic": dataset.synthetic,

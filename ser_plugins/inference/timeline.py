@@ -183,7 +183,7 @@ class Stream:
 
     def _updates(self, samples: np.ndarray) -> list[Update]:
         updates = []
-        for ended in self._finder.hear(samples):
+        for ended in self._finder.feed(samples):
             updates += [self._label(phrase, final=True) for phrase in ended] or [self._latest()]
         return updates
 

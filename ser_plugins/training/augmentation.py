@@ -14,7 +14,14 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from ser_plugins.audio.degradations import DEFAULT_STEPS, Degradation, Step, augment, generator_for
+from ser_plugins.audio.degradations import (
+    DEFAULT_STEPS,
+    Degradation,
+    RecordedNoise,
+    Step,
+    augment,
+    generator_for,
+)
 from ser_plugins.errors import SettingsError
 from ser_plugins.storage import fingerprint
 from ser_plugins.training.hparams import Hparams
@@ -36,7 +43,10 @@ class Augmentation:
             raise SettingsError("wav_augment takes a list of !new: steps. For none, give --views 1")
         modules = [part for s in steps if isinstance(s, torch.nn.Module) for part in s.modules()]
         lists = [Path(name) for part in modules if (name := getattr(part, "csv_file", None))]
-        key = fingerprint([hparams.values["wav_augment"], [p.read_bytes().hex() for p in lists]])
+        noises = [pair for s in steps if isinstance(s, RecordedNoise) for pair in s.recordings]
+        files = [path.read_bytes().hex() for path in lists]
+        files += [f"{path.name} {seconds}" for path, seconds in noises]
+        key = fingerprint([hparams.values["wav_augment"], files])
         return cls([s if isinstance(s, Step) else _SpeechBrainStep(s) for s in steps], key)
 
     @property
