@@ -11,7 +11,7 @@ ENOUGH_CLIPS = 30  # for each label; a corpus with fewer counts for less
 
 
 def balanced_weights(segments: Sequence[Clip]) -> list[float]:
-    """Given each segment's clip, weights that average 1, and give each corpus's labels one total."""
+    """A weight for each segment, given its clip. Each label of each corpus gets one total."""
     cells = Counter((clip.corpus, clip.label) for clip in segments)
     sizes = Counter(clip.corpus for clip in set(segments))
     labels = Counter(corpus for corpus, _ in cells)

@@ -1,8 +1,19 @@
 import numpy as np
 import pytest
+import soundfile
 
 from ser_plugins.audio import read_audio
-from ser_plugins.audio.degradations import DEGRADATIONS, augment, generator_for, gusts, tones
+from ser_plugins.audio.degradations import (
+    DEGRADATIONS,
+    RecordedNoise,
+    augment,
+    generator_for,
+    gusts,
+    microphone,
+    tones,
+    voices,
+)
+from ser_plugins.errors import AudioError
 
 
 @pytest.fixture(scope="module")
@@ -24,12 +35,34 @@ def test_noise_is_10_db_below_the_voice(voice, name):
     assert 10 * np.log10((voice**2).sum() / (added**2).sum()) == pytest.approx(10, abs=0.01)
 
 
-@pytest.mark.parametrize("add", [gusts, tones])
+@pytest.mark.parametrize("add", [gusts, tones, voices])
 def test_training_noises_come_and_go(voice, add):
     added = add(voice, generator_for("ab"), snr_db=10) - voice
     assert 10 * np.log10((voice**2).sum() / (added**2).sum()) == pytest.approx(10, abs=0.01)
     levels = [part.std() for part in np.array_split(added, 20)]
     assert max(levels) > 1.3 * min(levels)
+
+
+@pytest.mark.parametrize("seconds", [0.2, 30])
+def test_recorded_noise_of_any_length_and_rate_is_added_at_its_level(voice, tmp_path, seconds):
+    hum = np.sin(2 * np.pi * 500 * np.arange(round(44_100 * seconds)) / 44_100)
+    soundfile.write(tmp_path / "hum.flac", hum / 2, 44_100)
+    step = RecordedNoise(snr_low=10, snr_high=10, folder=str(tmp_path))
+    added = augment(voice, generator_for("ab"), [step]) - voice
+    assert 10 * np.log10((voice**2).sum() / (added**2).sum()) == pytest.approx(10, abs=0.01)
+    assert abs(np.fft.rfft(added)).argmax() * 16_000 / len(added) == pytest.approx(500, abs=2)
+
+
+def test_recorded_noise_needs_recordings_if_it_names_a_folder(voice, tmp_path):
+    assert np.array_equal(augment(voice, generator_for("ab"), [RecordedNoise()]), voice)
+    with pytest.raises(AudioError, match="holds no audio files"):
+        augment(voice, generator_for("ab"), [RecordedNoise(folder=str(tmp_path))])
+
+
+def test_a_microphone_has_a_smooth_response():
+    click = np.eye(1, 16_000, 8_000, np.float32)[0]
+    decibels = 20 * np.log10(abs(np.fft.rfft(microphone(click, generator_for("ab"), spread_db=4))))
+    assert np.ptp(decibels) > 3 and abs(np.diff(decibels)).max() < 0.5
 
 
 def test_views_are_faster_and_slower(voice):

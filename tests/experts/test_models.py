@@ -34,7 +34,8 @@ def build(hparams):
 def noise_batch(network, *seconds):
     segments = [network.extract(0.05 * torch.randn(int(16000 * length))) for length in seconds]
     rows = torch.arange(len(seconds))
-    return segments, Batch(stack_levels(segments), rows, {}, rows, torch.ones(len(rows)), rows)
+    columns = rows, torch.ones(len(rows)), rows, rows, torch.ones(len(rows), len(LABELS)) > 0
+    return segments, Batch(stack_levels(segments), rows, {}, *columns)
 
 
 def backward(network, batch):
@@ -84,7 +85,7 @@ def test_the_documented_commands_build_the_published_sizes(build, name, shapes):
     network = build(name, **parse_options(words.split())).eval()
     assert shapes <= {tensor.shape for tensor in network.state_dict().values()}
     with torch.no_grad():
-        assert network.decide(network.embed(torch.randn(8000))).sum() == pytest.approx(1)
+        assert network.decide(network.run(torch.randn(8000))).sum() == pytest.approx(1)
 
 
 def test_a_saved_expert_repeats_its_test_predictions(expert_run):

@@ -113,7 +113,7 @@ def test_pca_matches_scikit_learn_up_to_sign():
 )
 def test_losses_are_weighted_by_class(kind, expected):
     first = torch.tensor([0])
-    batch = Batch({}, first, {}, first, torch.tensor([3.0]), first)
+    batch = Batch({}, first, {}, first, torch.tensor([3.0]), first, first, torch.ones(1, 2) > 0)
     loss = Objective(kind)(torch.tensor([[0.25, 0.75]]).log(), batch)
     assert loss.item() == pytest.approx(3 * expected)
 

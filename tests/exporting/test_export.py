@@ -39,6 +39,7 @@ def model(run):
     """The trained model with short segments, and a fusion head so loud that every level counts."""
     model = EmotionClassifier.from_hparams(run.model, run_opts={"device": "cpu"})
     torch.manual_seed(0)
+    model.recognizer.begin_epoch(1)
     model.recognizer.emotion.weight.normal_(std=0.05)
     model.recognizer.probe.weight *= 0.1
     model.recognizer.conditioner.segment_length = 3 * RATE
@@ -65,6 +66,7 @@ def voice(demo):
 
 def assert_same(found, expected, tolerance=1e-3):
     assert found.scores == pytest.approx(expected.scores, abs=tolerance)
+    assert found.distance == pytest.approx(expected.distance, abs=tolerance)
 
 
 def exported_and_saved(recognizer, folder):
@@ -89,8 +91,9 @@ def test_it_labels_many_and_enrols(model, file, demo, monkeypatch):
     exported = open_model(file)
     paths = [clip.path for clip in demo.clips[:5]]
     voice = exported.enroll(paths[1:])
-    np.testing.assert_allclose(voice, model.enroll(paths[1:]), atol=1e-3)
-    voice[:, -4:] = np.eye(4)  # clips are trusted only in mixed moods
+    for name, expected in ((name, model.enroll(paths[1:])[name]) for name in voice.dtype.names):
+        np.testing.assert_allclose(voice[name], expected, atol=1e-3)
+    voice["posteriors"] = np.eye(4)  # clips are trusted only in mixed moods
     found, missing, silent = exported.predict_many(
         [paths[0], "missing.wav", np.zeros(RATE)], RATE, voice=voice
     )
@@ -110,6 +113,14 @@ def test_the_documented_program_runs(model, file, demo, capsys):
     expected = model.predict(clip)
     assert label == expected.label
     assert float(probability) == pytest.approx(expected.scores[label], abs=1e-3)
+
+
+def test_the_graph_itself_flags_and_flattens_unfamiliar_speech(model, exported, demo):
+    known = read_audio(demo.clips[0].path)
+    for audio, unfamiliar in ((known, False), (np.diff(known, 3), True)):
+        found, expected = exported.run(audio), model.predict(audio, RATE)
+        assert found["unfamiliar"] == expected.unfamiliar == unfamiliar
+        assert found["probabilities"] == pytest.approx([*expected.scores.values()], abs=1e-3)
 
 
 def test_ser_predict_runs_it_without_any_slow_import(model, file, demo, python):
@@ -138,7 +149,7 @@ def test_a_file_that_is_not_an_export_is_refused(file, tmp_path):
         open_model(path)
     for metadata, fault in [
         ({}, "not written by"),
-        ({"ser_format": "2"}, "newer"),
+        ({"ser_format": "3"}, "newer"),
         ({"ser_format": "1"}, "damaged"),
         (sound | {"labels": '["a", "b", "c", "a"]'}, "damaged"),
         (sound | {"labels": '["a", "b", "c"]'}, "damaged"),
@@ -215,10 +226,12 @@ def test_the_papers_parts_export(tiny_encoder, voice, tmp_path):
 def test_int8_is_smaller_and_close(ser, voice, tmp_path):
     torch.manual_seed(0)
     sizes = {"d_model": 256, "encoder_ffn_dim": 512, "encoder_attention_heads": 4}
-    config = {"model_type": "whisper", "encoder_layers": 1, "max_source_positions": 50} | sizes
+    config = {"model_type": "whisper", "encoder_layers": 1, "max_source_positions": 300} | sizes
     config |= {"vocab_size": 4, "pad_token_id": 0}
     AutoModel.from_config(Whisper(config=config).config).half().save_pretrained(tmp_path / "fp16")
-    levels = {"whisper": EncoderLevel(Whisper(str(tmp_path / "fp16")), units=True)}
+    levels = {
+        "whisper": EncoderLevel(Whisper(str(tmp_path / "fp16"), padding_keys=True), units=True)
+    }
     network = FusionNetwork(
         LABELS, Conditioner(segment_seconds=1), levels, Concatenation(), RidgeProbe()
     )

@@ -23,6 +23,11 @@ def make(tiny_encoder):
     return network
 
 
+def clips_of_each_emotion(count):
+    posteriors = (3 * torch.eye(3).repeat(count, 1)).softmax(1)
+    return {"posteriors": posteriors, "enrolment_logits": torch.randn(3 * count, 3)}
+
+
 def logits(model):
     return model(model.extract_batch([torch.randn(4000)])).logits[0].tolist()
 
@@ -47,8 +52,8 @@ def test_a_subclass_may_have_encoders_and_a_temperature_of_its_own(make):
     assert len(model.encoders) == 1
     model.temperature = torch.nn.Parameter(torch.tensor(5.0))
     model.load_state_dict(model.state_dict())
-    embeddings = torch.rand(2, model.embedding_width)
-    assert torch.equal(model.decide(embeddings), embeddings[:, -3:])
+    posteriors = torch.rand(2, 3)
+    assert torch.equal(model.decide({"posteriors": posteriors}), posteriors)
 
 
 def test_a_tuned_encoder_learns_through_the_probe_too(make):
@@ -69,22 +74,32 @@ def test_a_share_past_one_is_refused(make):
 def test_enrolment_clips_of_one_emotion_change_nothing(make):
     model = make(0.25)
     model.probe.half_trust.fill_(3)
-    embeddings = torch.randn(30, model.embedding_width)
-    embeddings[:, -3:] = (3 * torch.eye(3).repeat(10, 1)).softmax(1)
-    plain = model.decide(embeddings)
-    torch.testing.assert_close(model.decide_enrolled(embeddings, embeddings[::3]), plain)
-    assert (model.decide_enrolled(embeddings, embeddings[:9]) - plain).abs().max() > 0.1
+    clips = clips_of_each_emotion(10)
+    plain = model.decide(clips)
+    same, mixed = ({n: rows[at] for n, rows in clips.items()} for at in (slice(0, 30, 3), slice(9)))
+    torch.testing.assert_close(model.decide_enrolled(clips, same), plain)
+    assert (model.decide_enrolled(clips, mixed) - plain).abs().max() > 0.1
 
 
 def test_enrolment_takes_away_what_all_of_a_speakers_clips_share(make):
     model = make(0.25)
     model.probe.half_trust.fill_(3)
-    embeddings = torch.randn(9, model.embedding_width)
-    embeddings[:, -3:] = (3 * torch.eye(3).repeat(3, 1)).softmax(1)
-    shifted = embeddings.clone()
-    shifted[:, 0] += 5
-    expected = model.decide_enrolled(embeddings, embeddings)
+    clips = clips_of_each_emotion(3)
+    shifted = clips | {"enrolment_logits": clips["enrolment_logits"] + torch.tensor([5, 0, 0])}
+    expected = model.decide_enrolled(clips, clips)
     torch.testing.assert_close(model.decide_enrolled(shifted, shifted), expected)
+
+
+def test_an_untrained_fusion_neither_runs_nor_reaches_the_outputs(make):
+    model, waveform = make(0.25), torch.randn(4000)
+    calls = []
+    model.fuser.register_forward_hook(lambda *_: calls.append(1))
+    outputs = model.run(waveform)
+    assert list(outputs) == ["embeddings", "posteriors", "enrolment_logits"] and not calls
+    statistics = model.extract(model.conditioner(waveform)[0])["encoder"].statistics
+    assert torch.isin(outputs["embeddings"], statistics).all()
+    model.begin_epoch(1)
+    assert model.run(waveform)["gender"].sum().item() == pytest.approx(1) and calls
 
 
 def test_a_training_clip_loses_whole_channels(make):

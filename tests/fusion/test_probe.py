@@ -14,7 +14,8 @@ def make_rows(count, signal):
     emotions = torch.multinomial(torch.tensor([3.0, 1, 1]), count, replacement=True)
     statistics = 5 + 2 * (torch.randn(count, FEATURES) + signal * torch.eye(3, FEATURES)[emotions])
     weights = torch.tensor(balanced_weights(emotions.numpy())).float()
-    return ridge.Rows(statistics, emotions, torch.arange(count) % 4, weights)
+    one_corpus = torch.zeros(count, dtype=torch.long), torch.ones(count, 3, dtype=torch.bool)
+    return ridge.Rows(statistics, emotions, torch.arange(count) % 4, weights, *one_corpus)
 
 
 def fit(rows, penalty=0.3):
@@ -43,6 +44,32 @@ def test_it_is_scaled_ridge_and_held_out_scores_are_real_refits():
     own = (rows.speakers == 2).numpy()
     held_out = probe(rows.statistics, rows.speakers).numpy()
     np.testing.assert_allclose(held_out[own] / scale, reference(~own)[own], atol=1e-3)
+
+
+def test_a_row_is_left_out_of_the_class_that_it_says_nothing_against():
+    rows = make_rows(60, signal=3)
+    rows.rivals[:20, 2] = rows.emotions[:20] == 2
+    problem = ridge.Ridge(rows, classes=3)
+    duals = problem.solve(0.3, rows.speakers)[0]
+    features = np.c_[problem.features, np.ones(60)]
+    for label, keep in enumerate(rows.rivals.T.numpy()):
+        model = Ridge(0.3, fit_intercept=False)
+        model.fit(features[keep], problem.targets[keep, label], rows.weights[keep])
+        found = problem.gram @ duals[:, label]
+        np.testing.assert_allclose(found, model.predict(features), atol=1e-3)
+
+
+def test_several_corpora_calibrate_it_for_a_new_one():
+    rows = make_rows(900, signal=0.5)
+    corpora = torch.arange(900) // 30
+    # Each corpus shows its emotions mostly in a way of its own.
+    rows.statistics.add_(4 * torch.randn(30, 3, FEATURES)[corpora, rows.emotions])
+    seen = ridge.Rows(*(column[:150] for column in rows))
+
+    def log_loss(probe):
+        return torch.nn.functional.cross_entropy(probe(rows.statistics[150:]), rows.emotions[150:])
+
+    assert log_loss(fit(seen._replace(corpora=corpora[:150]))) < 0.7 * log_loss(fit(seen))
 
 
 def test_the_symmetric_product_in_blocks(monkeypatch):

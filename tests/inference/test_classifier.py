@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ser_plugins import EmotionClassifier
 from ser_plugins.audio import read_audio, speech
-from ser_plugins.errors import AudioError, AudioWarning, SettingsError
+from ser_plugins.errors import AudioError, AudioWarning, ModelError, SettingsError
 from tests.audio.sounds import RATE, music, phrase, ring, write
 
 
@@ -23,6 +23,7 @@ def model(run):
     model = EmotionClassifier.from_hparams(run.model)
     network = model.recognizer
     torch.manual_seed(0)
+    network.begin_epoch(1)
     network.emotion.weight.normal_(std=0.05)
     network.probe.weight *= 0.1
     return model
@@ -49,7 +50,9 @@ def test_it_has_speechbrains_interface(model, clean, voice):
     assert out_prob.exp().sum() == pytest.approx(1)
     assert (score, index) == out_prob.max(1)
     assert text_lab == [model.labels[index]] == [model.predict(voice, RATE).label]
-    assert model.encode_batch(torch.tensor(voice)).shape == (1, 1, model.recognizer.embedding_width)
+    embedding = model.encode_batch(torch.tensor(voice))
+    assert embedding.shape == (1, 1, model.recognizer.embedding_width + 4)
+    torch.testing.assert_close(model.mods.classifier(embedding)[0], out_prob)
 
 
 def test_a_clip_scores_the_same_alone_and_in_a_batch(model, demo):
@@ -129,6 +132,8 @@ def test_a_damaged_file_is_labelled_and_says_what_is_missing(model, clean, tmp_p
 
 
 def test_a_moment_of_speech_gets_flatter_probabilities(classifier, voice, monkeypatch):
+    monkeypatch.setattr(classifier.recognizer, "familiarity", None)
+
     def log_odds(samples):
         found = np.log(scores(classifier, samples, RATE))
         batched = classifier.classify_batch(torch.tensor(samples))[0][0].cpu()
@@ -160,6 +165,15 @@ def test_a_threshold_turns_weak_answers_into_unsure(model, voice):
     assert model.predict(voice, RATE, threshold=best) == plain
     unsure = model.predict(voice, RATE, threshold=best + 1e-6)
     assert (unsure.label, unsure.scores) == ("unsure", plain.scores)
+
+
+def test_a_voice_can_be_saved_and_another_models_is_refused(classifier, demo, voice, tmp_path):
+    enrolled = classifier.enroll([clip.path for clip in demo.clips[1:16:4]])
+    np.save(tmp_path / "voice.npy", enrolled)
+    found = classifier.predict(voice, RATE, voice=np.load(tmp_path / "voice.npy"))
+    assert found == classifier.predict(voice, RATE, voice=enrolled)
+    with pytest.raises(ModelError, match="enrol again"):
+        classifier.predict(voice, RATE, voice=np.zeros((4, 136)))
 
 
 def test_enrolment_depends_on_the_voice_and_skips_silence(classifier, demo, voice):

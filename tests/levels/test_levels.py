@@ -1,8 +1,10 @@
 """One set of checks over every level, then what is particular to each."""
 
+import copy
 import shutil
 import weakref
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -16,6 +18,8 @@ from transformers import (
     WhisperModel,
 )
 
+from ser_plugins.audio import read_audio
+from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import ModelError, SettingsError
 from ser_plugins.levels import (
     AlexNetLevel,
@@ -29,6 +33,8 @@ from ser_plugins.levels import (
     Wav2Vec2,
     Whisper,
 )
+from ser_plugins.levels.pretrained import empty_encoders
+from ser_plugins.levels.weights import weights_digest
 from ser_plugins.plugins import build, describe
 
 TINY_WHISPER = {
@@ -45,6 +51,9 @@ LEVELS = {
     "frozen": lambda source: EncoderLevel(Wav2Vec2(source, layers=2), frame_layers=[0, 2]),
     "units": lambda source: EncoderLevel(Wav2Vec2(source, layers=2), units=True),
     "frozen whisper": lambda _: EncoderLevel(Whisper(config=TINY_WHISPER), units=True),
+    "padding keys": lambda _: EncoderLevel(
+        Whisper(config=TINY_WHISPER, padding_keys=True), units=True
+    ),
     "fine-tuned": lambda source: EncoderLevel(Wav2Vec2(source, layers=2), freeze=False),
 }
 
@@ -254,6 +263,42 @@ def test_whisper_matches_the_real_encoder_on_its_full_window():
         assert cut.hidden_states(waveform[:, :16_000]).shape == (1, 2, 50, 384)
         with pytest.raises(SettingsError, match="30 s at most"):
             cut.hidden_states(waveform.repeat(1, 2))
+
+
+@torch.no_grad()
+def test_padding_keys_bring_whisper_near_its_padded_states(real_data):
+    files = sorted((real_data / "emodb/wav").iterdir())[::130]
+    clips = [Conditioner()(torch.tensor(read_audio(path)))[0] for path in files]
+    whole = WhisperModel.from_pretrained("openai/whisper-tiny").encoder
+    whole.layer_norm = torch.nn.Identity()
+    mels = WhisperFeatureExtractor()([c.numpy() for c in clips], sampling_rate=16_000)
+    padded = whole(torch.tensor(np.array(mels.input_features))).last_hidden_state
+
+    def deviations(states):
+        means = torch.stack(
+            [s[: len(c) // 320].mean(0) for s, c in zip(states, clips, strict=True)]
+        )
+        return means - means.mean(0)
+
+    def error(padding_keys):
+        whisper = Whisper("openai/whisper-tiny", padding_keys=padding_keys)
+        found = deviations([whisper.hidden_states(clip[None])[0, -1] for clip in clips])
+        return 1 - torch.cosine_similarity(found, deviations(padded)).mean()
+
+    assert error(True) < min(0.03, error(False) / 4)
+
+
+def test_padding_keys_are_saved_and_stay_out_of_the_digest():
+    whisper = Whisper(config=TINY_WHISPER, padding_keys=True)
+    with empty_encoders():
+        loaded = build(describe(whisper))
+    assert not loaded.padding[0].keys.any()
+    loaded.load_state_dict(copy.deepcopy(whisper.state_dict()), assign=True)
+    waveform = torch.randn(1, 4000)
+    assert torch.equal(loaded.hidden_states(waveform), whisper.hidden_states(waveform))
+    loaded.padding[0].keys += 1
+    assert not torch.equal(loaded.hidden_states(waveform), whisper.hidden_states(waveform))
+    assert weights_digest(loaded) == weights_digest(whisper)
 
 
 def test_a_checkpoint_that_lacks_a_tensor_fails_by_name(tiny_encoder, tmp_path):

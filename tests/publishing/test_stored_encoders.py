@@ -55,7 +55,7 @@ def test_a_model_is_self_contained_by_default_and_keeps_its_precision(checkpoint
     assert read_json(tmp_path / DESCRIPTION)["format"] == 2
     assert load_file(tmp_path / WEIGHTS)[LAYER].dtype == torch.bfloat16
     assert loaded.state_dict()[LAYER].dtype == torch.bfloat16
-    torch.testing.assert_close(loaded.embed(CLIP), model.embed(CLIP))
+    torch.testing.assert_close(loaded.run(CLIP), model.run(CLIP))
 
 
 @pytest.mark.parametrize("refer", [False, True])
@@ -63,7 +63,7 @@ def test_members_share_the_layers_that_they_have_in_common(checkpoint, hub, tmp_
     members = [network(), network(layers=3, units=True), network(freeze=False)]
     hub.add(NAME, {WEIGHTS: doubled(checkpoint)})
     model = ensemble(*members, network())
-    expected = model.embed(CLIP)
+    expected = model.run(CLIP)
     save_model(tmp_path, model, {}, refer)
     loaded = load_model(tmp_path).recognizer.double().float()  # converted, as a move to a GPU is
     first, deeper, tuned, other = (member.state_dict() for member in loaded.members.values())
@@ -72,7 +72,7 @@ def test_members_share_the_layers_that_they_have_in_common(checkpoint, hub, tmp_
     stored = [name for name in load_file(tmp_path / WEIGHTS) if name.endswith(LAYER[-40:])]
     assert len(stored) == (1 if refer else 3)
     assert read_json(tmp_path / DESCRIPTION)["format"] == 3
-    torch.testing.assert_close(loaded.embed(CLIP), expected)
+    torch.testing.assert_close(loaded.run(CLIP), expected)
 
 
 def test_a_reference_fetches_its_own_revision_once(checkpoint, hub, tmp_path):
@@ -86,7 +86,7 @@ def test_a_reference_fetches_its_own_revision_once(checkpoint, hub, tmp_path):
         with pytest.raises(ModelError, match=f"cannot load the encoder {NAME}@"):
             loader.from_hparams(str(folder), fetch_config=FetchConfig(allow_network=False))
     assert not hub.received
-    torch.testing.assert_close(load_model(folder).recognizer.embed(CLIP), model.embed(CLIP))
+    torch.testing.assert_close(load_model(folder).recognizer.run(CLIP), model.run(CLIP))
     hub.received.clear()
     save_model(tmp_path / "again", load_model(folder).recognizer, {})
     assert not hub.received
@@ -123,4 +123,4 @@ def test_a_run_can_save_a_reference_and_publish_it(checkpoint, train, few_clips,
     assert not any("q_proj" in name for name in load_file(folder / WEIGHTS))
     with prepare_release(folder, "someone/moods") as files:
         published = load_files(files[0], files[-1]).recognizer
-    torch.testing.assert_close(published.embed(CLIP), load_model(folder).recognizer.embed(CLIP))
+    torch.testing.assert_close(published.run(CLIP), load_model(folder).recognizer.run(CLIP))

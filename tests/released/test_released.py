@@ -81,7 +81,9 @@ def test_a_cross_fusion_model_gives_its_old_scores_through_both_classes(release)
 def test_an_export_gives_its_old_scores(release):
     model = open_model("model.onnx")
     assert_answers(model, release["model.onnx"])
-    assert model.can_enrol
+    voice = model.enroll(["unseen.flac"])  # one clip changes nothing
+    expected = release["model.onnx"]["scores"]
+    assert model.predict("unseen.flac", voice=voice).scores == pytest.approx(expected, abs=1e-4)
 
 
 @each_release

@@ -59,10 +59,10 @@ def test_attention_that_the_answer_ignores_has_no_effect(sound):
     model = seeking_loud_frames()
     for parameter in model.fuser.fusions["asks"].self_attention.heads.out_proj.parameters():
         torch.nn.init.zeros_(parameter)
-    before = model.embed(torch.tensor(sound))
+    before = model.run(torch.tensor(sound))
     levels = AttentionReader(model)(sound)
     assert levels["asks"].effect == 0 < levels["answers"].effect
-    assert torch.equal(model.embed(torch.tensor(sound)), before)
+    torch.testing.assert_close(model.run(torch.tensor(sound)), before, atol=0, rtol=0)
 
 
 def test_co_attention_gives_its_frame_weights(sound):

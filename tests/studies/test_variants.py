@@ -54,7 +54,7 @@ def take_a_step(hparams):
         features = stack_levels([network.extract(segment)])
     zero = torch.zeros(1, dtype=torch.long)
     targets = {task.name: Targets(zero, zero) for task in network.all_tasks()}
-    batch = Batch(features, zero, targets, zero, torch.ones(1), zero)
+    batch = Batch(features, zero, targets, zero, torch.ones(1), zero, zero, torch.tensor(True))
     loss = network.loss(network(features), batch)
     loss.backward()
     optimizer.step()

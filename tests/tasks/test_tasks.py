@@ -51,10 +51,11 @@ def network(*tasks):
     return FusionNetwork(["angry", "sad"], *parts, tasks=tasks)
 
 
-def loss(model, output):
+def loss(model, output, rivals=True):
     targets = {task.name: Targets.of([task.target(CLIP)]) for task in model.all_tasks()}
     one = torch.tensor([1])
-    return model.loss(output, Batch({}, one, targets, one, torch.tensor([2.0]), one)).item()
+    batch = Batch({}, one, targets, one, torch.tensor([2.0]), one, one, torch.tensor(rivals))
+    return model.loss(output, batch).item()
 
 
 def test_a_rating_that_half_of_the_clips_lack_is_learned(train, demo, tmp_path):
@@ -139,3 +140,9 @@ def test_the_genders_of_an_earlier_run_are_scored_stored_and_joined():
     assert score(half_right)["gender_ua"] == 0.5
     assert score(Predictions.join([half_right, right]))["gender_ua"] == 0.75
     assert "gender_ua" not in score(Predictions.join([right, fold(None)]))
+
+
+def test_a_label_that_the_corpus_lacks_costs_nothing():
+    output = Output(torch.tensor([[0.9, 0.1]]).log(), None)
+    assert loss(network(), output) > 4
+    assert loss(network(), output, rivals=[[False, True]]) == 0

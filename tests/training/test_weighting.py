@@ -1,0 +1,50 @@
+"""How clips of several corpora count in training."""
+
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from ser_plugins.corpora import Clip
+from ser_plugins.training.weighting import balanced_weights, rival_labels
+
+
+def clips_of(**corpora):
+    return [
+        Clip(Path(corpus, label, str(number)), label, corpus=corpus)
+        for corpus, counts in corpora.items()
+        for label, count in counts.items()
+        for number in range(count)
+    ]
+
+
+def totals(clips):
+    found = Counter()
+    for clip, weight in zip(clips, balanced_weights(clips), strict=True):
+        found[clip.corpus, clip.label] += weight
+    assert found.total() == pytest.approx(len(clips))
+    return list(found.values())
+
+
+def test_each_label_of_each_corpus_counts_alike():
+    clips = clips_of(
+        big={"angry": 500, "sad": 100}, small={"angry": 40, "sad": 40}, talk={"ok": 70}
+    )
+    assert totals(clips) == pytest.approx([150] * 5)
+    assert totals(clips_of(only={"angry": 5, "sad": 1})) == pytest.approx([3, 3])
+
+
+def test_a_handful_of_clips_does_not_count_as_a_whole_corpus():
+    *_, whole, handful = totals(clips_of(big={"angry": 500, "sad": 500}, few={"sad": 3}))
+    assert handful == pytest.approx(whole / 10)
+
+
+def test_a_corpus_says_nothing_against_a_label_that_it_lacks():
+    clips = clips_of(full={"angry": 1, "bored": 1, "sad": 1}, part={"angry": 1, "sad": 1})
+    rivals = rival_labels(clips, ["angry", "bored", "sad"])
+    assert rivals == [[True] * 3] * 3 + [[True, False, True]] * 2
+
+
+def test_a_manifest_for_each_label_still_tells_them_apart():
+    clips = clips_of(first={"angry": 1}, second={"sad": 1})
+    assert rival_labels(clips, ["angry", "sad"]) == [[True, True]] * 2
