@@ -1,4 +1,4 @@
-# Cross-fusion for accuracy: the default model with Whisper small as a fourth level.
+# Cross-fusion for accuracy: the default model with Whisper large v3 turbo as a fourth level.
 # Every top-level entry is a command-line option too. See docs/cross-fusion.md.
 
 # Data. With none named, a synthetic demo corpus is generated.
@@ -14,22 +14,12 @@ number_of_epochs: 5
 patience: 3
 select_by: log_loss
 refit: true
-views: 2
+views: 1  # each further one costs another pass through the encoders
 one_view_per_epoch: true
 weight_averaging: 0.98
 batch_size: 16
 lr: 0.002
 encoder_lr: 0.00001  # used with --freeze false
-
-# Each view after the first goes through these steps. speechbrain.augment's classes work here too.
-wav_augment:
-  - !new:ser_plugins.audio.degradations.Speed {low: 1.04, high: 1.15}
-  - !new:ser_plugins.audio.degradations.Reverb {prob: 0.2, seconds_low: 0.15, seconds_high: 0.8}
-  - !new:ser_plugins.audio.degradations.Noise {prob: 0.35, snr_low: 5, snr_high: 25}
-  - !new:ser_plugins.audio.degradations.Gusts {prob: 0.15, snr_low: 5, snr_high: 20}
-  - !new:ser_plugins.audio.degradations.Tones {prob: 0.3, snr_low: 5, snr_high: 20}
-  - !new:ser_plugins.audio.degradations.Telephone {prob: 0.3}
-  - !new:ser_plugins.audio.degradations.Opus {prob: 0.15, bit_rate_low: 8000, bit_rate_high: 24000}
 
 # Model
 encoder: facebook/wav2vec2-base-960h
