@@ -1,39 +1,82 @@
-"""Rebuilds the starter model: python recipes/starter/build.py [--emodb DIR] [--ravdess DIR]"""
+"""Rebuilds both starter models. See `python -m recipes.starter.build --help`."""
 
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from recipes.starter.data import UNHEARD, data_options, emotale_manifest
 from ser_plugins.cli.scoring import EvaluationSettings, evaluate
-from ser_plugins.inference.location import DESCRIPTION, STARTER, STARTER_FOLDER
+from ser_plugins.inference.location import DESCRIPTION, STARTERS
 from ser_plugins.inference.model_folder import load_model, save_model
 from ser_plugins.publishing import model_card
 from ser_plugins.storage import read_json
 from ser_plugins.training import experiment
 from ser_plugins.training.hparams import Hparams
 
-LICENCE = "apache-2.0"
+# Chosen on left-out corpora and training speakers; docs/results.md has what else was tried.
+OPTIONS = {
+    "labels": "angry,happy,neutral,sad",
+    "encoder_layers": "4",
+    "frame_layers": "[4]",
+    "padding_keys": "true",
+    "views": "2",
+    "epochs": "0",  # ordinary speech has one label, and so would teach the fusion nothing
+}
+BACKGROUNDS_NOTE = (
+    "Its training clips were mixed with backgrounds from EmoSpeech "
+    "(github.com/RakshakTeam/emospeech-dataset-v1), under CC BY-NC-SA 4.0."
+)
 
 Copy = Annotated[Path | None, typer.Option(help="A copy of the corpus, to save its download.")]
 
 
-def build(emodb: Copy = None, ravdess: Copy = None, run: Path = Path("results/starter")) -> None:
-    """Train the fast model on EmoDB alone, score it on RAVDESS, and put it in the package."""
-    options = {"corpus": "emodb", "protocol": "kfold", "folds": "5", "output_folder": str(run)}
-    local = {"data_folder": str(emodb)} if emodb else {}
-    folder = experiment.train(Hparams("cross_fusion_fast", options | local)).model
-    test = {"model": str(folder), "corpus": "ravdess", "data_folder": ravdess}
-    unseen = evaluate(EvaluationSettings.model_validate(test))
+def build(
+    nemo: Annotated[Path, typer.Option(help="A clone of github.com/amu-cai/nEMO.")],
+    ami: Annotated[Path, typer.Option(help="tests/data in a clone of pyannote-audio.")],
+    backgrounds: Annotated[Path, typer.Option(help="A folder of EmoSpeech's backgrounds.")],
+    emotale: Annotated[Path, typer.Option(help="A clone of github.com/snehadas/EmoTale.")],
+    emodb: Copy = None,
+    ravdess: Copy = None,
+    librispeech: Copy = None,
+    work: Path = Path("results/starter"),
+) -> None:
+    """Train each starter, score it on speech that it never heard, and put it in the package."""
+    open_sources = {"emodb": emodb, "librispeech": librispeech, "ami": ami}
+    everything = data_options(work, open_sources | {"ravdess": ravdess, "nemo": nemo})
+    tests = [emotale_manifest(work, emotale), *sorted((work / UNHEARD).glob("*.csv"))]
 
+    options = {"protocol": "loco", "merge_labels": "calm=neutral", "noise_folder": str(backgrounds)}
+    _build("starter", everything | options, work, tests, "cc-by-nc-sa-4.0", [BACKGROUNDS_NOTE])
+    options = {"protocol": "kfold"}  # with one acted corpus, none can be left out
+    _build(
+        "starter-open", data_options(work, open_sources) | options, work, tests, "apache-2.0", []
+    )
+
+
+def _build(
+    name: str,
+    options: dict[str, Any],
+    work: Path,
+    tests: list[Path],
+    licence: str,
+    notes: list[str],
+) -> None:
+    options = OPTIONS | options | {"output_folder": str(work / name)}
+    folder = experiment.train(Hparams("cross_fusion_fast", options)).model
+    scores = [
+        evaluate(EvaluationSettings.model_validate({"model": str(folder), "manifest": manifest}))
+        for manifest in tests
+    ]
     saved = load_model(folder)
-    save_model(STARTER_FOLDER, saved.recognizer, saved.about, refer_to_encoders=True)
-    card = model_card(read_json(STARTER_FOLDER / DESCRIPTION), STARTER, [unseen], LICENCE)
-    (STARTER_FOLDER / "README.md").write_text(card, encoding="utf-8")
+    about = saved.about | {"notes": [*saved.about["notes"], *notes]}
+    save_model(STARTERS[name], saved.recognizer, about, refer_to_encoders=True)
+    card = model_card(read_json(STARTERS[name] / DESCRIPTION), name, scores, licence)
+    (STARTERS[name] / "README.md").write_text(card, encoding="utf-8")
 
 
 if __name__ == "__main__":
-    logging.basicConfig(format="%(message)s")
+    logging.getLogger("ser_plugins").addHandler(logging.StreamHandler())
     logging.getLogger("ser_plugins").setLevel(logging.INFO)
     typer.run(build)

@@ -1,18 +1,20 @@
 """The starter's training data: public corpora, and manifests for those that have no reader."""
 
 import logging
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import cycle, groupby, pairwise
+from itertools import cycle, pairwise
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ser_plugins.audio import find_audio, read_header
 from ser_plugins.corpora import NEMO, RAVDESS, EmoDB
 from ser_plugins.corpora.corpus import find_above
 from ser_plugins.corpora.download import Archive, download
-from ser_plugins.corpora.sheets import read_columns
 from ser_plugins.errors import DataError, SettingsError
 from ser_plugins.publishing.public_corpora import PUBLIC
 from ser_plugins.storage import TEXT, atomic
@@ -20,17 +22,15 @@ from ser_plugins.tables import write_csv
 
 READINGS_PER_READER = 10
 READING_SECONDS = (2, 3, 5, 8)  # so that length alone does not tell a reading from acted speech
-SHORTEST_TURN = 1.0  # seconds
+SHORTEST_TURN, LONGEST_TURN = 1.0, 4.0  # seconds
 LIBRISPEECH = Archive(
     "https://www.openslr.org/resources/12/dev-clean.tar.gz", "md5:42e2234ba48799c1f50f24a7926300a1"
 )
 ORIGINALS = {  # These have no archive with a known checksum.
     "nemo": "a clone of github.com/amu-cai/nEMO",
     "ami": "tests/data in a clone of github.com/pyannote/pyannote-audio",
-    "emospeech": "a clone of github.com/RakshakTeam/emospeech-dataset-v1",
 }
-# EmoSpeech's names are word-environment-emotion-time-user, and one user stands for all unknown.
-_WORD = re.compile(r"(?!background).+-(angry|calm|fearful|happy)-\d+-(?!d14a028c)(\w+)", re.I)
+UNHEARD = "unheard"  # the folder of manifests of ordinary speech that is kept from training
 
 Row = dict[str, Any]
 
@@ -44,7 +44,7 @@ def data_options(work: Path, sources: Mapping[str, Path | None]) -> dict[str, li
         sources: The corpora to use, each with a local copy, or None to download it.
     """
     readers = {reader.name: reader for reader in (EmoDB, RAVDESS, NEMO)}
-    listers = {"librispeech": _readings, "ami": _turns, "emospeech": _words}
+    listers = {"librispeech": _readings, "ami": _turns}
     for name, copy in sources.items():
         if name not in (known := [*readers, *listers]):
             raise SettingsError(f"unknown source {name!r}: choose from {', '.join(known)}")
@@ -60,12 +60,10 @@ def data_options(work: Path, sources: Mapping[str, Path | None]) -> dict[str, li
             continue
         folder = (copy or download(name, LIBRISPEECH)).resolve()
         rows = [row | {"licence": PUBLIC[name].licence} for row in listers[name](folder)]
-        if not rows:
-            raise DataError(f"{folder}: holds no clips of {name}")
-        manifest = work / f"{name}.csv"
-        with atomic(manifest) as draft, draft.open("w", newline="", **TEXT) as stream:
-            write_csv(stream, rows, list(rows[0]))
-        options["manifest"].append(str(manifest))
+        unheard = _unheard(name, rows)
+        _write(work / UNHEARD / f"{name}.csv", unheard, folder)
+        training = [row for row in rows if row not in unheard]
+        options["manifest"].append(str(_write(work / f"{name}.csv", training, folder)))
     return options
 
 
@@ -90,39 +88,44 @@ def _readings(folder: Path) -> Iterator[Row]:
 
 
 def _turns(folder: Path) -> Iterator[Row]:
-    """Where one speaker talks alone, by the folder's RTTM files. AMI's names begin with F or M."""
-    meetings = defaultdict(list)
-    for file in sorted(folder.glob("*.rttm")):
-        for line in re.findall(r"(?m)^SPEAKER\s.*", file.read_text("utf-8")):
-            _, meeting, _, start, duration, _, _, speaker, *_ = line.split()
-            end = round(float(start) + float(duration), 3)
-            meetings[meeting].append((float(start), end, speaker))
-    for meeting, turns in meetings.items():
-        for start, end, speaker in _solo_stretches(turns):
-            who = {"speaker": speaker, "gender": speaker[0]}
-            yield {"path": folder / meeting, "label": "neutral", **who, "start": start, "end": end}
+    """The turns in the folder's RTTM files, in pieces. AMI's speakers' names begin with F or M."""
+    lines = (re.findall(r"(?m)^SPEAKER\s.*", f.read_text("utf-8")) for f in folder.glob("*.rttm"))
+    for line in sorted({line for own in lines for line in own}):
+        _, meeting, _, start, seconds, _, _, speaker, *_ = line.split()
+        if float(seconds) >= SHORTEST_TURN:
+            pieces = math.ceil(float(seconds) / LONGEST_TURN)
+            edges = (float(start) + np.linspace(0, float(seconds), pieces + 1)).round(3)
+            who = {"path": folder / meeting, "speaker": speaker, "gender": speaker[0]}
+            yield from (
+                who | {"label": "neutral", "start": a, "end": b} for a, b in pairwise(edges)
+            )
 
 
-def _solo_stretches(turns: list[tuple[float, float, str]]) -> Iterator[tuple[float, float, str]]:
-    def talking(span: tuple[float, float]) -> set[str]:
-        return {speaker for start, end, speaker in turns if start <= span[0] < end}
+def _unheard(name: str, rows: list[Row]) -> list[Row]:
+    """Every fourth reader, or the speakers who are only in the later half of the meetings."""
+    if name == "librispeech":
+        speakers = set(sorted({row["speaker"] for row in rows})[::4])
+    else:
+        meetings = sorted({row["path"] for row in rows})
+        earlier = meetings[: math.ceil(len(meetings) / 2)]
+        speakers = {row["speaker"] for row in rows}
+        speakers -= {row["speaker"] for row in rows if row["path"] in earlier}
+    return [row for row in rows if row["speaker"] in speakers]
 
-    edges = sorted({edge for start, end, _ in turns for edge in (start, end)})
-    for speakers, run in groupby(pairwise(edges), talking):
-        spans = list(run)
-        start, end = spans[0][0], spans[-1][1]
-        if len(speakers) == 1 and round(end - start, 3) >= SHORTEST_TURN:
-            yield start, end, min(speakers)
+
+def emotale_manifest(work: Path, folder: Path) -> Path:
+    """EmoTale's English clips, for the final test alone: it grants no licence to train on them."""
+    named = {path: re.fullmatch(r"EN_(\d+)_([AHNS])_\d+", path.stem) for path in find_audio(folder)}
+    labels = {"A": "angry", "H": "happy", "N": "neutral", "S": "sad"}
+    rows = [
+        {"path": p.resolve(), "label": labels[m[2]], "speaker": m[1]} for p, m in named.items() if m
+    ]
+    return _write(work / "emotale.csv", rows, folder)
 
 
-def _words(folder: Path) -> Iterator[Row]:
-    """EmoSpeech's words that have an emotion and a known speaker, or those that words.csv lists."""
-    if (table := folder / "words.csv").is_file():
-        for row in read_columns(table, ["path", "label", "speaker"]):
-            yield row | {"path": folder / row["path"]}
-        return
-    files = find_audio(folder)
-    named = {path: name for path in files if (name := _WORD.fullmatch(path.stem))}
-    logger.info("emospeech: %d of %d files are used", len(named), len(files))
-    for path, name in named.items():
-        yield {"path": path, "label": name[1].lower(), "speaker": name[2]}
+def _write(manifest: Path, rows: list[Row], source: Path) -> Path:
+    if not rows:
+        raise DataError(f"{source}: holds too few clips of {manifest.stem}")
+    with atomic(manifest) as draft, draft.open("w", newline="", **TEXT) as stream:
+        write_csv(stream, rows, list(rows[0]))
+    return manifest

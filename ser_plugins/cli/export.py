@@ -10,7 +10,9 @@ from ser_plugins.errors import SettingsError
 
 
 def export(
-    model: Annotated[str, typer.Option(help="A model folder, a hub name, or starter.")],
+    model: Annotated[
+        str, typer.Option(help="A model folder, a hub name, starter or starter-open.")
+    ],
     output: Annotated[Path, typer.Option(help="The .onnx file to write.")],
     int8: Annotated[
         bool, typer.Option("--int8", help="Run the encoders in 8 bits: smaller, and faster.")

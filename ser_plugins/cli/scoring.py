@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 
 
 class EvaluationSettings(DataOptions):
-    model: str = Field(description="A model folder, a hub name, an .onnx file, or starter.")
+    model: str = Field(description="A model folder, a hub name, an .onnx file, or a starter.")
     output_folder: OnePath = Field(
         default=None, description="Where to write the report, metrics and predictions, if anywhere."
     )

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from ser_plugins.inference.location import STARTER_FOLDER, locate_model
+from ser_plugins.inference.location import locate_model, locate_starter
 from ser_plugins.inference.predictor import Predictor
 
 
 def open_model(source: str | Path | None = None) -> Predictor:
     """A model folder, a run's folder, a hub name or an `.onnx` file. By default, the starter."""
-    source = STARTER_FOLDER if source is None else source
+    source = locate_starter() if source is None else source
     if Path(source).suffix.lower() == ".onnx" and not Path(source).is_dir():
         from ser_plugins.inference.exported import ExportedModel
 

@@ -1,14 +1,22 @@
 """Finding a saved model, on disk or on the hub, and reading its metadata, without torch."""
 
+import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ser_plugins.errors import ModelError
 from ser_plugins.hub_errors import hub_errors
-from ser_plugins.storage import read_json
+from ser_plugins.storage import cache_folder, read_json, write_text
 
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
-STARTER, STARTER_FOLDER = "starter", Path(__file__).parent.parent / "starter"
+STARTERS = {name: Path(__file__).parents[1] / name for name in ("starter", "starter-open")}
+STARTER_TERMS = (
+    "Note: the starter model is under CC BY-NC-SA 4.0, so not for commercial use. "
+    "For that, name the model starter-open."
+)
+
+logger = logging.getLogger(__name__)
 
 
 def hub_options(config: Any) -> dict[str, Any]:
@@ -21,13 +29,13 @@ def hub_options(config: Any) -> dict[str, Any]:
 
 
 def locate_model(source: str | Path, revision: str | None = None, **options: Any) -> Path:
-    """A local model folder, a run's `model/`, the starter, or the hub's `user/name[@revision]`."""
+    """A local model folder, a run's `model/`, a starter, or the hub's `user/name[@revision]`."""
     path = Path(source)
     for folder in (path, path / "model"):
         if (folder / DESCRIPTION).is_file():
             return folder
-    if source == STARTER:
-        return STARTER_FOLDER
+    if isinstance(source, str) and source in STARTERS:
+        return locate_starter(source)
     if path.exists():
         raise ModelError(f"{source} is not a saved model: it has no {DESCRIPTION}")
     name, _, named_revision = str(source).partition("@")
@@ -42,6 +50,16 @@ def locate_model(source: str | Path, revision: str | None = None, **options: Any
     if not (folder / DESCRIPTION).is_file():
         raise ModelError(f"{source} on the hub is not a ser-plugins model: it has no {DESCRIPTION}")
     return folder
+
+
+def locate_starter(name: str = "starter") -> Path:
+    """A model that ships in the package. The first use of the restricted one says its terms."""
+    record = cache_folder() / "starter-terms.txt"
+    if name == "starter" and not record.exists():
+        logger.warning(STARTER_TERMS)
+        with suppress(OSError):  # it is then said again
+            write_text(record, STARTER_TERMS)
+    return STARTERS[name]
 
 
 def read_about(folder: Path) -> dict[str, Any]:

@@ -12,10 +12,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 from tqdm import tqdm
 
-from ser_plugins.audio import passages, stream_audio
 from ser_plugins.audio.degradations import AUGMENTATION_VERSION
-from ser_plugins.audio.samples import join
-from ser_plugins.audio.speech import SpokenPassages
 from ser_plugins.corpora import Clip
 from ser_plugins.inference.batching import Runner, Segments, length_batches
 from ser_plugins.inference.provenance import encoder_names
@@ -24,6 +21,7 @@ from ser_plugins.levels.weights import checksum, save_tensors
 from ser_plugins.model import Network
 from ser_plugins.plugins import describe
 from ser_plugins.storage import fingerprint
+from ser_plugins.training.audio_pipeline import audio_pipeline
 from ser_plugins.training.augmentation import Augmentation
 from ser_plugins.training.inventory import features_folder, name_cache_folder
 
@@ -44,6 +42,7 @@ class FeatureCache:
 
     def __init__(self, network: Network, augmentation: Augmentation | None = None) -> None:
         self.network, self.augmentation = network, augmentation or Augmentation()
+        self.pipeline = audio_pipeline(network.conditioner, self.augmentation)
         shared = [VERSION, describe(network.conditioner)]
         self.folders = {
             name: features_folder() / fingerprint([*shared, extractor.cache_key()])
@@ -99,12 +98,14 @@ class FeatureCache:
 
     def __getstate__(self) -> dict[str, Any]:
         """A loader's worker process only reads, so it is sent no network."""
-        return vars(self) | {"network": None, "augmentation": None, "_kept": {}, "_whole": set()}
+        unused = dict.fromkeys(["network", "augmentation", "pipeline"])
+        return vars(self) | unused | {"_kept": {}, "_whole": set()}
 
     def _cut(self, view: View) -> tuple[View, Segments]:
         """Its segments, for the extractors that still lack it."""
         names = tuple(self._lacking(*view))
-        return view, {names: self._segments(*view)} if names else {}
+        item = {"clip": view[0], "view": view[1]}
+        return view, {names: self.pipeline(item)["segments"]} if names else {}
 
     def _extract(self, names: Names, batch: list[Tensor]) -> list[tuple[Features, ...]]:
         """For each segment, its features from each of these extractors."""
@@ -116,15 +117,6 @@ class FeatureCache:
             for name, entry in zip(names, zip(*segments, strict=True), strict=True):
                 self._write(self._path(name, *view), entry)
         return bool(extracted)
-
-    def _segments(self, clip: Clip, view: int) -> list[Tensor]:
-        samples = join(stream_audio(clip.path, clip.start, clip.end, channel=clip.channel))
-        # Someone labelled this clip, so it counts even if no speech is found in it.
-        spoken = list(SpokenPassages([samples])) or list(passages([samples]))
-        if view:  # After the detector, which is surer on clean audio.
-            spoken = [self.augmentation(part, clip.digest, view) for part in spoken]
-        conditioner = self.network.conditioner
-        return [segment for part in spoken for segment in conditioner(torch.tensor(part))]
 
     def _write(self, path: Path, segments: Sequence[Features]) -> None:
         tensors = {}

@@ -1,4 +1,4 @@
-"""The data pipeline: from clips and the feature cache to batches of segments."""
+"""From clips and their cached features to batches of segments."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
