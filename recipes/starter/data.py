@@ -76,7 +76,7 @@ def _readings(folder: Path) -> Iterator[Row]:
     by_reader = defaultdict(list)
     for path in named:
         by_reader[path.stem.split("-")[0]].append(path)
-    rows = [
+    rows: list[Row] = [
         {"path": path, "label": "neutral", "speaker": reader, "gender": genders.get(reader)}
         for reader, paths in by_reader.items()
         for path in paths[:READINGS_PER_READER]

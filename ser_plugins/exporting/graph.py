@@ -86,7 +86,8 @@ def _run(recognizer: Recognizer, prefix: str, int8: bool) -> list[GraphProto]:
         ]
     if isinstance(recognizer, Ensemble):
         members = {f"{prefix}member{n}_": m for n, m in enumerate(recognizer.members.values())}
-        parts, rows = [], {}
+        parts: list[GraphProto] = []
+        rows: Outputs = {}
         for name, member in members.items():
             parts += _run(member, name, int8)
             rows |= _examples(member, name, 3)

@@ -31,7 +31,9 @@ FILES_PER_JOB = 8
 # Not cuDNN's, which compiles a kernel for each new length, and so takes five times as long.
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
-Item, Info, Result = TypeVar("Item"), TypeVar("Info"), TypeVar("Result")
+Item = TypeVar("Item")
+Info = TypeVar("Info")
+Result = TypeVar("Result")
 # A recording's segments, by what is to run on them, such as each member of an ensemble.
 Segments = Mapping[Any, Sequence[Tensor]]
 Packed = tuple[Tensor, list[tuple[Any, dict[Hashable, list[int]]]]]

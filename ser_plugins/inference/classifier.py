@@ -38,7 +38,7 @@ SCORED_ON_GPU = 64  # recordings at a time, since each answer waits for the devi
 Classification = tuple[Tensor, Tensor, Tensor, list[str | None]]
 
 
-class TorchPredictor(Predictor, nn.Module):
+class TorchPredictor(Predictor):
     """Runs a recognizer through the `Runner`. An ensemble's members are batched each on its own."""
 
     recognizer: Recognizer
@@ -81,7 +81,7 @@ class TorchPredictor(Predictor, nn.Module):
 
     @property
     def _device(self) -> torch.device:
-        return next(self.parameters()).device
+        return next(self.recognizer.parameters()).device
 
     def _to_device(self, outputs: Outputs) -> dict[str, Tensor]:
         return {name: torch.as_tensor(rows, device=self._device) for name, rows in outputs.items()}
@@ -131,7 +131,7 @@ class TorchPredictor(Predictor, nn.Module):
             else [0.0] * width + [1 / classes] * classes
             for recording, prediction in zip(recordings, predictions, strict=True)
         ]
-        return torch.tensor(np.float32(rows), device=self._device)[:, None], predictions
+        return torch.tensor(np.array(rows, np.float32), device=self._device)[:, None], predictions
 
 
 class EmotionClassifier(TorchPredictor, EncoderClassifier):
@@ -186,11 +186,11 @@ class EmotionClassifier(TorchPredictor, EncoderClassifier):
         return cls(make_modules(saved, precision), hparams, run_opts, freeze_params).eval()
 
     @property
-    def recognizer(self) -> Recognizer:
+    def recognizer(self) -> Recognizer:  # type: ignore[override]
         return self.mods.embedding_model.recognizer
 
     @property
-    def batch_precision(self) -> torch.dtype:
+    def batch_precision(self) -> torch.dtype:  # type: ignore[override]
         return self.mods.embedding_model.batch_precision
 
     @property
@@ -220,7 +220,7 @@ class EmotionClassifier(TorchPredictor, EncoderClassifier):
         return out_prob, out_prob.amax(-1), torch.tensor(index, device=out_prob.device), labels
 
 
-class EmbeddingModel(TorchPredictor):
+class EmbeddingModel(TorchPredictor, nn.Module):
     """SpeechBrain's `embedding_model`."""
 
     def __init__(self, saved: SavedModel, precision: torch.dtype) -> None:
