@@ -15,7 +15,7 @@ number_of_epochs: 5
 patience: 3
 select_by: log_loss
 refit: true
-views: 2
+views: 2  # the clean clip, plus augmented copies
 one_view_per_epoch: true
 weight_averaging: 0.98
 batch_size: 16
@@ -37,12 +37,12 @@ encoder: facebook/wav2vec2-base-960h
 encoder_layers: 6
 frame_layers: [3]
 frame_dropout: 0.15
-units: true
+units: true  # also give the probe each feed-forward unit's mean activation
 freeze: true
-target: [wav2vec2]
-alpha: 0.1
+target: [wav2vec2]  # the level whose frames are the attention's queries
+alpha: 0.1  # the weight of the gender loss
 alpha_mode: fixed
-fusion_share: 0.2
+fusion_share: 0.2  # the logits are 0.8 of the probe's and 0.2 of the fusion's
 
 conditioner: !new:ser_plugins.audio.conditioning.Conditioner
   trim_db: 35

@@ -30,12 +30,12 @@ second_encoder_layers: 24
 second_frame_layers: [20]
 padding_keys: true
 frame_dropout: 0.15
-units: true
+units: true  # also give the probe each feed-forward unit's mean activation
 freeze: true
-target: [whisper]
-alpha: 0.1
+target: [whisper]  # the level whose frames are the attention's queries
+alpha: 0.1  # the weight of the gender loss
 alpha_mode: fixed
-fusion_share: 0.2
+fusion_share: 0.2  # the logits are 0.8 of the probe's and 0.2 of the fusion's
 
 conditioner: !new:ser_plugins.audio.conditioning.Conditioner
   trim_db: 35

@@ -14,7 +14,7 @@ number_of_epochs: 5
 patience: 3
 select_by: log_loss
 refit: true
-views: 3
+views: 3  # the clean clip, plus augmented copies
 one_view_per_epoch: true
 weight_averaging: 0.98
 batch_size: 16
@@ -41,12 +41,12 @@ encoder_layers: 3
 frame_layers: [3]
 padding_keys: false  # they matter from the middle layers on
 frame_dropout: 0.15
-units: true
+units: true  # also give the probe each feed-forward unit's mean activation
 freeze: true
-target: [whisper]
-alpha: 0.1
+target: [whisper]  # the level whose frames are the attention's queries
+alpha: 0.1  # the weight of the gender loss
 alpha_mode: fixed
-fusion_share: 0.2
+fusion_share: 0.2  # the logits are 0.8 of the probe's and 0.2 of the fusion's
 
 conditioner: !new:ser_plugins.audio.conditioning.Conditioner
   trim_db: 35

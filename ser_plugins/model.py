@@ -10,11 +10,12 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import SettingsError
 from ser_plugins.levels import Extractor, Features, Sequences
-from ser_plugins.levels.familiarity import Familiarity, summarise
+from ser_plugins.levels.familiarity import Familiarity, pooled_statistics
 from ser_plugins.levels.precision import full_precision
 from ser_plugins.plugins import Plugin
 from ser_plugins.tasks import Emotion, Task
@@ -26,7 +27,7 @@ RESERVED_NAMES = (
     *("embeddings", "posteriors", "enrolment_logits", "distance"),
 )
 
-Outputs = dict[str, Tensor]  # by name, with a row for each segment; a clip's are their means
+NamedTensors = dict[str, Tensor]  # by name, with a row for each segment; a clip's are their means
 
 
 class Recognizer(Plugin, nn.Module, ABC):
@@ -44,12 +45,12 @@ class Recognizer(Plugin, nn.Module, ABC):
         """The outputs that it gives, in order, and the width of each one's rows."""
 
     @abstractmethod
-    def run(self, waveform: Tensor) -> Outputs:
+    def run(self, waveform: Tensor) -> NamedTensors:
         """[samples] to outputs, each [segments, width]."""
 
     @abstractmethod
-    def decide(self, clips: Outputs) -> Tensor:
-        """Clips' outputs, each [..., width], to class probabilities, [..., labels]."""
+    def decide(self, clips: NamedTensors) -> Tensor:
+        """Calibrated probabilities, [..., labels], from the means of each clip's outputs."""
 
     @property
     def can_enrol(self) -> bool:
@@ -58,7 +59,7 @@ class Recognizer(Plugin, nn.Module, ABC):
     def all_extractors(self) -> list[Extractor]:
         return [part for part in self.modules() if isinstance(part, Extractor)]
 
-    def decide_enrolled(self, clips: Outputs, voice: Outputs) -> Tensor:
+    def decide_enrolled(self, clips: NamedTensors, voice: NamedTensors) -> Tensor:
         """`decide`, for the speaker whose enrolment clips' outputs are the rows of `voice`."""
         raise NotImplementedError
 
@@ -74,29 +75,36 @@ class Batch:
     weights: Tensor  # average 1 over the set, and give each emotion of each corpus one total
     clips: Tensor  # which clip the segment was cut from
     corpora: Tensor
-    rivals: Tensor  # [batch, labels]: false for a label that the clip says nothing against
+    label_mask: Tensor  # [batch, labels]: false for labels that the clip's corpus lacks
 
     def pin_memory(self) -> "Batch":
         """For a DataLoader with `pin_memory`. The frames are nearly all of a batch's size."""
         pinned = {k: v.with_frames(v.frames.pin_memory()) for k, v in self.features.items()}
         return replace(self, features=pinned)
 
-    def among_rivals(self, logits: Tensor) -> Tensor:
-        """The logits, with no probability left for a label that a row says nothing against."""
-        return logits.float().where(self.rivals, -1e4)
+    @property
+    def loss_mask(self) -> Tensor:
+        """`label_mask`, unless it leaves a clip one label, from which a softmax learns nothing."""
+        return self.label_mask | (self.label_mask.sum(-1, keepdim=True) == 1)
+
+    def mask_logits(self, logits: Tensor) -> Tensor:
+        """The logits, with no probability left for the labels outside `loss_mask`."""
+        return logits.float().where(self.loss_mask, -1e4)
 
     def to(self, device: torch.device | str) -> "Batch":
         features = {name: level.to(device) for name, level in self.features.items()}
         targets = {name: task.to(device) for name, task in self.targets.items()}
         columns = (
             column.to(device)
-            for column in (self.speakers, self.weights, self.clips, self.corpora, self.rivals)
+            for column in (self.speakers, self.weights, self.clips, self.corpora, self.label_mask)
         )
         return Batch(features, self.emotions.to(device), targets, *columns)
 
 
 @dataclass(frozen=True)
 class Output:
+    """What a network's `forward` returns for a batch of segments."""
+
     logits: Tensor  # [batch, labels]
     embedding: Tensor  # [batch, width]
     auxiliary: dict[str, Tensor] = field(default_factory=dict)  # the other tasks' outputs
@@ -156,10 +164,13 @@ class Network(Recognizer):
     def loss(self, output: Output, batch: Batch) -> Tensor:
         """The emotion's class-weighted loss, plus α times each auxiliary task's."""
         rows, emotions = batch.targets[self.emotion_task.name]
-        logits = batch.among_rivals(output.logits)
+        logits = batch.mask_logits(output.logits)
+        if emotions.ndim > 1:  # a probability for each label
+            emotions = normalize(emotions * batch.loss_mask[rows], p=1)
         loss = self.emotion_task.loss(logits[rows], emotions, batch.weights[rows])
-        for name, outputs in output.auxiliary.items():
-            loss = loss + self.auxiliary_heads[name].loss(outputs, batch.targets[name])
+        for name, head in self.auxiliary_heads.items():
+            if name in output.auxiliary:
+                loss = loss + head.loss(output.auxiliary[name], batch.targets[name])
         return loss
 
     def output_widths(self) -> dict[str, int]:
@@ -167,27 +178,28 @@ class Network(Recognizer):
         widths |= {} if self.familiarity is None else {"distance": 1}
         return widths | {name: head.task.width for name, head in self.auxiliary_heads.items()}
 
-    def run(self, waveform: Tensor) -> Outputs:
+    def run(self, waveform: Tensor) -> NamedTensors:
         segments = [self.run_batch([segment]) for segment in self.conditioner(waveform)]
         return {name: torch.cat([rows[name] for rows in segments]) for name in segments[0]}
 
-    def run_batch(self, segments: Sequence[Tensor]) -> Outputs:
+    def run_batch(self, segments: Sequence[Tensor]) -> NamedTensors:
         """Conditioned segments to their outputs, in one pass."""
         features = self.extract_batch(segments)
         return self.name_outputs(self(features), features)
 
-    def name_outputs(self, output: Output, features: Mapping[str, Sequences]) -> Outputs:
+    def name_outputs(self, output: Output, features: Mapping[str, Sequences]) -> NamedTensors:
         """From what `forward` made of these features, to the outputs of `output_widths`."""
         outputs = {"embeddings": output.embedding, "posteriors": output.logits.float().softmax(-1)}
         if self.familiarity is not None:
-            outputs["distance"] = self.familiarity(summarise(features))
+            outputs["distance"] = self.familiarity(*pooled_statistics(features))
         if output.enrolment_logits is not None:
             outputs["enrolment_logits"] = output.enrolment_logits
-        for name, values in output.auxiliary.items():
-            outputs[name] = self.auxiliary_heads[name].task.predict(values.float())
+        for name, head in self.auxiliary_heads.items():
+            if name in output.auxiliary:
+                outputs[name] = head.task.predict(output.auxiliary[name].float())
         return {name: outputs[name].float() for name in self.output_widths()}
 
-    def decide(self, clips: Outputs) -> Tensor:
+    def decide(self, clips: NamedTensors) -> Tensor:
         probabilities = clips["posteriors"]
         if self.fitted_temperature is None:
             return probabilities
@@ -231,6 +243,6 @@ class Network(Recognizer):
         if f"{prefix}fitted_temperature" in state:
             self.calibrate(1.0)  # makes room for it
         if f"{prefix}familiarity.mean" in state:
-            names = ("mean", "scale", "components", "threshold")
-            self.familiarity = Familiarity(*(state[f"{prefix}familiarity.{n}"] for n in names))
+            buffers = (state[f"{prefix}familiarity.{name}"] for name in Familiarity.BUFFERS)
+            self.familiarity = Familiarity(*buffers)
         super()._load_from_state_dict(state, prefix, *rest)

@@ -25,6 +25,7 @@ def test_predict_reports_a_bad_file_goes_on_and_fails(ser, run, classifier, fold
     assert voice == {
         "path": str(folder / "a voice.wav"),
         "label": expected.label,
+        "unfamiliar": expected.unfamiliar,
         "scores": pytest.approx(expected.scores, abs=1e-5),  # the thread count moves the last bit
     }
     assert broken.keys() == {"path", "error"}

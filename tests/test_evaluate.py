@@ -14,6 +14,7 @@ from ser_plugins.evaluation.training_clips import (
     count_trained_on,
     save_training_clips,
 )
+from ser_plugins.inference.location import read_about
 from tests.audio.sounds import RATE, encode, write
 
 
@@ -63,7 +64,7 @@ def test_a_model_that_is_passed_on_says_nothing_of_its_clips(evaluate, run, few_
 
 def test_only_a_models_own_sound_record_is_used(run, classifier, demo, tmp_path):
     model, about = shutil.copytree(run.model, tmp_path / "model"), classifier.about
-    save_training_clips(model, demo, make_folds(demo, "kfold"))
+    save_training_clips(model, read_about(model), demo, make_folds(demo, "kfold"))
     assert count_trained_on(model / "export.onnx", about, demo.clips) == len(demo.clips)
     assert count_trained_on(model, about | {"log_loss": 0.1}, demo.clips) is None
     (record := tmp_path / TRAINING_CLIPS).write_bytes(record.read_bytes()[:5000])

@@ -64,7 +64,8 @@ def predict(
 
     files = collect_files(paths)
     enrolment = collect_files([enroll]) if enroll else None
-    if one_file := plot is not None or format not in PRINTERS:
+    is_annotation = format in (Format.vtt, Format.textgrid)
+    if one_file := plot is not None or is_annotation:
         _check_one_file(files, plot)
 
     predictor = load(model)
@@ -85,11 +86,11 @@ def predict(
         stretches = list(_noting_silence(files[0], timeline_of(files[0])))
         if plot:
             _save_plot(plot, files[0], stretches, predictor.labels)
-        if format not in PRINTERS:
+        if is_annotation:
             if stretches and (warning := stretches[-1].warning):
                 print(f"Warning: {files[0]}: {warning}", file=sys.stderr)
             if count := sum(stretch.unfamiliar for stretch in stretches):
-                print(f"Note: {count} stretches are unfamiliar. {UNFAMILIAR_NOTE}", file=sys.stderr)
+                print(f"Note: unfamiliar stretches: {count}. {UNFAMILIAR_NOTE}", file=sys.stderr)
             _print_annotation(format, files[0], stretches)
             return
         results = ((files[0], stretch) for stretch in stretches)

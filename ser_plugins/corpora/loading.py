@@ -114,14 +114,20 @@ def _entries(source: Source, corpora: list[Corpus]) -> Iterator[Entry]:
         if isinstance(entry, Clip):
             prefix = f"{corpus.name}/" if has_own_speakers else ""
             speaker = f"{prefix}{entry.speaker}" if entry.speaker else None
-            yield replace(entry, speaker=speaker, corpus=source.name)
+            yield replace(entry, speaker=speaker, corpus=_corpus_name(source))
         elif not (isinstance(entry, LeftOut) and any(o.recognises(entry.path) for o in others)):
             yield entry
 
 
+def _corpus_name(source: Source) -> str:
+    """Manifests that are named for their splits are parts of one corpus."""
+    is_part = isinstance(source.corpus, Manifest) and source.corpus.split
+    return "split manifests" if is_part else source.name
+
+
 def _source_remarks(sources: list[Source], clips: list[Clip]) -> Iterator[str]:
     used = {clip.corpus for clip in clips}
-    if used and (unused := [source.name for source in sources if source.name not in used]):
+    if used and (unused := [source.name for source in sources if _corpus_name(source) not in used]):
         yield f"No clip is used of {', '.join(unused)}."
     counts = Counter(speaker for speaker, _ in {(c.speaker, c.corpus) for c in clips} if speaker)
     if shared := sorted(speaker for speaker, count in counts.items() if count > 1):

@@ -98,9 +98,9 @@ def read_columns(path: Path, names: Sequence[str]) -> list[dict[str, str]]:
 def find_column(table: str, header: list[str], column: str, names: Sequence[str]) -> int | None:
     found = _matches(header, names)
     if len(found) > 1:
-        rivals = " or ".join(repr(header[position]) for position in found)
+        label_mask = " or ".join(repr(header[position]) for position in found)
         raise DataError(
-            f"{table}: the {column} could be {rivals}: "
+            f"{table}: the {column} could be {label_mask}: "
             f"rename one, or choose with --columns {column}=NAME"
         )
     return found[0] if found else None

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ser_plugins.ensemble.rule import Rule
-from ser_plugins.model import Outputs, Recognizer
+from ser_plugins.model import NamedTensors, Recognizer
 
 
 class Ensemble(Recognizer):
@@ -26,10 +26,10 @@ class Ensemble(Recognizer):
         measured = any("distance" in member.output_widths() for member in self.members.values())
         return widths | ({"distance": 1} if measured else {})
 
-    def run(self, waveform: Tensor) -> Outputs:
+    def run(self, waveform: Tensor) -> NamedTensors:
         return self.join([member.run(waveform) for member in self.members.values()])
 
-    def join(self, members: Sequence[Outputs]) -> Outputs:
+    def join(self, members: Sequence[NamedTensors]) -> NamedTensors:
         """The members' outputs for one waveform, to the ensemble's."""
         means = [{name: rows.mean(0) for name, rows in own.items()} for own in members]
         pairs = zip(self.members.values(), means, strict=True)
@@ -42,5 +42,5 @@ class Ensemble(Recognizer):
         segments: Any = torch.stack(counts).max()
         return {name: row.expand(segments, -1) for name, row in outputs.items()}
 
-    def decide(self, clips: Outputs) -> Tensor:
+    def decide(self, clips: NamedTensors) -> Tensor:
         return self.rule(clips["posteriors"].unflatten(-1, (len(self.members), -1)))

@@ -42,12 +42,12 @@ class FirstScheme(Rule):
         self.register_buffer("same_arousal", groups[:, None] == groups, persistent=False)
 
     def fit(self, posteriors: Tensor, targets: Tensor) -> None:
-        rivals, referee = self.ranking[:2].sort().values, self.ranking[2]
+        label_mask, referee = self.ranking[:2].sort().values, self.ranking[2]
         votes = posteriors.argmax(-1)
         votes[:, referee] = self._second_stage(posteriors[:, referee], among=targets)
         self.confidences = class_confidences(votes, targets, posteriors.shape[-1])
-        mean_recalls = self.confidences[rivals].mean(1)
-        self.ranking[:2] = rivals[mean_recalls.argsort(descending=True, stable=True)]
+        mean_recalls = self.confidences[label_mask].mean(1)
+        self.ranking[:2] = label_mask[mean_recalls.argsort(descending=True, stable=True)]
 
     def forward(self, posteriors: Tensor) -> Tensor:
         leader, runner_up, referee = posteriors[..., self.ranking, :].unbind(-2)

@@ -13,19 +13,19 @@ UNFAMILIAR_NOTE = (
     "Unfamiliar speech is unlike the model's training data, so trust its label less. "
     "To do better on it, train on recordings like it."
 )
-_DOUBT_FROM, _DOUBT_TO = 0.9, 1.2  # Distances over which the uniform share grows to its most.
-_MOST_DOUBT = 0.4
+_MIX_FROM, _MIX_TO = 0.9, 1.2  # Distances over which the uniform share grows to its most.
+_MOST_UNIFORM = 0.4
 
-_KEY = "enough_seconds"  # In a model's `about`.
+_ENOUGH_KEY = "enough_seconds"  # In a model's `about`.
 _ENOUGH = 1.0  # Seconds of speech, unless the model was trained on less.
-_POWER = 2  # Of the share of that. It fits the temperature that pieces of RAVDESS clips need.
+_POWER = 2  # The temperature is (enough / seconds) ** _POWER, fitted on crops of RAVDESS clips.
 
 
 def describe_lengths(training_seconds: ArrayLike) -> dict[str, float]:
     """The entry of `about` for clips with these seconds of speech. Single words lower it."""
     seconds = np.asarray(training_seconds)
     shortest_tenth = np.quantile(seconds[seconds > 0], 0.1) if seconds.any() else _ENOUGH
-    return {_KEY: round(min(float(shortest_tenth), _ENOUGH), 3)}
+    return {_ENOUGH_KEY: round(min(float(shortest_tenth), _ENOUGH), 3)}
 
 
 def flatten(
@@ -35,7 +35,7 @@ def flatten(
     about: Mapping[str, Any],
 ) -> np.ndarray:
     """[..., labels], flattened as `seconds` of speech fall short and as `distance` grows."""
-    share = np.asarray(seconds)[..., None] / about.get(_KEY, _ENOUGH)
+    share = np.asarray(seconds)[..., None] / about.get(_ENOUGH_KEY, _ENOUGH)
     is_short = (share > 0) & (share < 1)
     flatter = probabilities ** np.where(is_short, share**_POWER, 1)
     flatter = np.where(is_short, flatter / flatter.sum(-1, keepdims=True), probabilities)
@@ -47,5 +47,5 @@ def flatten_unfamiliar(probabilities: Array, distance: Array) -> Array:
 
     A temperature would not do: far from the training data, the logits have no bound.
     """
-    doubt = _MOST_DOUBT * ((distance - _DOUBT_FROM) / (_DOUBT_TO - _DOUBT_FROM)).clip(0, 1)
-    return (1 - doubt) * probabilities + doubt / probabilities.shape[-1]
+    uniform = _MOST_UNIFORM * ((distance - _MIX_FROM) / (_MIX_TO - _MIX_FROM)).clip(0, 1)
+    return (1 - uniform) * probabilities + uniform / probabilities.shape[-1]

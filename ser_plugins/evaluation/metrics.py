@@ -34,6 +34,8 @@ def score(predictions: Predictions) -> dict[str, float]:
 def final_score(predictions: Predictions) -> dict[str, Any]:
     """`score`, with the intervals that a reported result needs, and each of several corpora's."""
     scores: dict[str, Any] = {**score(predictions), "intervals": intervals(predictions)}
+    if predictions.unfamiliar is not None:
+        scores["unfamiliar"] = float(predictions.unfamiliar.mean())
     if len(predictions.names("corpus")) < 2:
         return scores
     scores["by_corpus"] = dict(_corpus_scores(predictions))

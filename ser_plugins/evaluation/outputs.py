@@ -51,11 +51,8 @@ def write_outputs(
     damaged = [{"path": str(c.path), "warning": c.warning} for c in dataset.clips if c.warning]
     if damaged:
         logger.warning("Damaged, and used in part: %d (%s lists them)", len(damaged), METRICS)
-    joined = Predictions.join(folds)
-    page = render_report(joined, metrics, dataset.left_out, model)
+    page = render_report(Predictions.join(folds), metrics, dataset.left_out, model)
     files = {"left_out": left_out, "damaged": damaged}
-    if joined.unfamiliar is not None:
-        metrics = metrics | {"unfamiliar": float(joined.unfamiliar.mean())}
     with atomic(folder, last=METRICS) as draft:
         _write_predictions(draft / PREDICTIONS, folds)
         write_text(draft / REPORT, page)

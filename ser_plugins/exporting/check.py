@@ -12,7 +12,7 @@ from ser_plugins.audio.syllables import syllables
 from ser_plugins.errors import ModelError
 from ser_plugins.exporting.graph import whole_clip
 from ser_plugins.inference.exported import ExportedModel, reason_for
-from ser_plugins.model import Network, Outputs, Recognizer
+from ser_plugins.model import NamedTensors, Network, Recognizer
 
 SECONDS = (0.05, 0.83, 4.1)  # and one clip of several segments
 
@@ -21,7 +21,7 @@ class Reference(NamedTuple):
     """A waveform, and its outputs in PyTorch."""
 
     waveform: np.ndarray
-    outputs: Outputs
+    outputs: NamedTensors
 
 
 @torch.no_grad()
@@ -56,6 +56,8 @@ def _pairs(
         found = exported.run(reference.waveform)
         segments = {name: torch.tensor(found[name]) for name in widths}
         yield _side_by_side(segments), _side_by_side(reference.outputs)
+        if "distance" in widths:  # one value, which the others would hide
+            yield found["distance"], reference.outputs["distance"].numpy()
         # Both decide from the export's outputs, since rounding may change a close vote.
         yield found["probabilities"], whole_clip(recognizer, segments)["probabilities"].numpy()
     if recognizer.can_enrol:
@@ -68,7 +70,7 @@ def _pairs(
         yield exported._probabilities(voice, voice), enrolled.numpy()
 
 
-def _side_by_side(outputs: Outputs) -> np.ndarray:
+def _side_by_side(outputs: NamedTensors) -> np.ndarray:
     return torch.cat([*outputs.values()], dim=1).numpy()
 
 

@@ -15,18 +15,19 @@ from ser_plugins.ensemble import Ensemble
 from ser_plugins.evaluation.flattening import UNFAMILIAR, flatten_unfamiliar
 from ser_plugins.exporting.int8 import quantize
 from ser_plugins.exporting.tracing import trace
-from ser_plugins.model import Network, Outputs, Recognizer
+from ser_plugins.model import NamedTensors, Network, Recognizer
 
 CALIBRATION_SOUNDS, CALIBRATION_SECONDS = 20, 2.0  # for int8
 
 # `Network.run`, with `@` before each name. The traced network joins the loop's body.
 EACH_SEGMENT = """
-each_segment (float[?] @samples, int64[?] @lengths) => (float[?, ?] @posteriors) {{
-    @segments = SplitToSequence(@samples, @lengths)
-    @count = SequenceLength(@segments)
-    {outputs} = Loop(@count, "") <body = body (int64 index, bool go) => (bool go_on, {rows}) {{
-        go_on = Identity(go)
-        segment = SequenceAt(@segments, index)
+each_segment (float[?] @loop_samples, int64[?] @loop_lengths) => (float[?, ?] @posteriors) {{
+    @loop_segments = SplitToSequence(@loop_samples, @loop_lengths)
+    @loop_count = SequenceLength(@loop_segments)
+    {outputs} = Loop(@loop_count, "") <body = body
+        (int64 loop_i, bool loop_go) => (bool loop_on, {rows}) {{
+        loop_on = Identity(loop_go)
+        loop_segment = SequenceAt(@loop_segments, loop_i)
     }}>
 }}"""
 
@@ -35,7 +36,7 @@ def decision_graphs(recognizer: Recognizer) -> dict[str, GraphProto]:
     """Small graphs to `probabilities` from the means of a clip's outputs, and from a voice too."""
     clip, voice = _examples(recognizer, "mean_"), _examples(recognizer, "voice_", 3)
 
-    def decide(inputs: Outputs) -> Outputs:
+    def decide(inputs: NamedTensors) -> NamedTensors:
         means, enrolled = (_under(prefix, inputs) for prefix in ("mean_", "voice_"))
         if enrolled:
             return {"probabilities": recognizer.decide_enrolled(means, enrolled)}
@@ -47,7 +48,7 @@ def decision_graphs(recognizer: Recognizer) -> dict[str, GraphProto]:
     return graphs
 
 
-def whole_clip(recognizer: Recognizer, segments: Outputs) -> Outputs:
+def whole_clip(recognizer: Recognizer, segments: NamedTensors) -> NamedTensors:
     """What a program that runs the graph by itself needs: the answer for the whole waveform."""
     means = {name: rows.mean(0) for name, rows in segments.items()}
     probabilities = recognizer.decide(means)
@@ -78,7 +79,7 @@ def _run(recognizer: Recognizer, prefix: str, int8: bool) -> list[GraphProto]:
     waveform = {"waveform": torch.randn(3 * SAMPLE_RATE)}
     names = list(recognizer.output_widths())
     if isinstance(recognizer, Network):
-        cut = [f"{prefix}samples", f"{prefix}lengths"]
+        cut = [f"{prefix}loop_samples", f"{prefix}loop_lengths"]
         segment = recognizer.conditioner(*waveform.values())[0].clone()
         return [
             trace(recognizer, recognizer.conditioner.cut, waveform, cut),
@@ -87,12 +88,12 @@ def _run(recognizer: Recognizer, prefix: str, int8: bool) -> list[GraphProto]:
     if isinstance(recognizer, Ensemble):
         members = {f"{prefix}member{n}_": m for n, m in enumerate(recognizer.members.values())}
         parts: list[GraphProto] = []
-        rows: Outputs = {}
+        rows: NamedTensors = {}
         for name, member in members.items():
             parts += _run(member, name, int8)
             rows |= _examples(member, name, 3)
 
-        def join(inputs: Outputs) -> Outputs:
+        def join(inputs: NamedTensors) -> NamedTensors:
             return recognizer.join([_under(name, inputs) for name in members])
 
         return [*parts, _trace(recognizer, join, rows, names, prefix)]
@@ -103,11 +104,11 @@ def _run(recognizer: Recognizer, prefix: str, int8: bool) -> list[GraphProto]:
 
 
 def _each_segment(network: Network, example: torch.Tensor, prefix: str, int8: bool) -> GraphProto:
-    def run(inputs: Outputs) -> Outputs:
-        return {name: rows[0] for name, rows in network.run_batch([inputs["segment"]]).items()}
+    def run(inputs: NamedTensors) -> NamedTensors:
+        return {name: rows[0] for name, rows in network.run_batch([inputs["loop_segment"]]).items()}
 
     names, any_length = list(network.output_widths()), not network.conditioner.fixed_length
-    layers = _trace(network, run, {"segment": example}, names, f"{prefix}row_", any_length)
+    layers = _trace(network, run, {"loop_segment": example}, names, f"{prefix}row_", any_length)
     if int8:
         segments = (network.conditioner(torch.tensor(sound)) for sound in _calibration_sounds())
         quantize(layers, (segment.numpy() for segment in chain.from_iterable(segments)))
@@ -120,8 +121,8 @@ def _each_segment(network: Network, example: torch.Tensor, prefix: str, int8: bo
 
 def _trace(
     owner: Recognizer,
-    function: Callable[[Outputs], Outputs],
-    examples: Outputs,
+    function: Callable[[NamedTensors], NamedTensors],
+    examples: NamedTensors,
     names: Sequence[str],
     prefix: str = "",
     any_length: bool = True,
@@ -135,11 +136,11 @@ def _trace(
     return trace(owner, positional, examples, [prefix + name for name in names], any_length)
 
 
-def _examples(recognizer: Recognizer, prefix: str, *rows: int) -> Outputs:
+def _examples(recognizer: Recognizer, prefix: str, *rows: int) -> NamedTensors:
     return {prefix + n: torch.ones(*rows, width) for n, width in recognizer.output_widths().items()}
 
 
-def _under(prefix: str, tensors: Outputs) -> Outputs:
+def _under(prefix: str, tensors: NamedTensors) -> NamedTensors:
     return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
 
 

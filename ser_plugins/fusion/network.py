@@ -11,7 +11,7 @@ from ser_plugins.fusion.base import Fuser
 from ser_plugins.fusion.probe import RidgeProbe
 from ser_plugins.fusion.ridge import Rows
 from ser_plugins.levels import Extractor, Level, Sequences
-from ser_plugins.model import Batch, Network, Output, Outputs
+from ser_plugins.model import Batch, NamedTensors, Network, Output
 from ser_plugins.tasks import Gender, Task
 
 
@@ -106,11 +106,13 @@ class FusionNetwork(Network):
     def can_enrol(self) -> bool:
         return self.probe is not None and bool(self.probe.half_trust.isfinite())
 
-    def decide_enrolled(self, clips: Outputs, voice: Outputs) -> Tensor:
+    def decide_enrolled(self, clips: NamedTensors, voice: NamedTensors) -> Tensor:
         assert self.probe is not None
         centred = clips["enrolment_logits"] - voice["enrolment_logits"].mean(0)
         plain = self.decide(clips).clamp(min=1e-30).log()
-        return (plain + self.probe.trust(self.decide(voice)) * (centred - plain)).softmax(-1)
+        return (
+            plain + self.probe.enrolment_weight(self.decide(voice)) * (centred - plain)
+        ).softmax(-1)
 
     def prepare(self, batches: Iterable[Batch], size: int) -> None:
         if self.probe is not None:
@@ -124,9 +126,10 @@ class FusionNetwork(Network):
             self.share.fill_(self.fusion_share)
 
     def _probe_alone(self, statistics: Tensor, speakers: Tensor | None) -> Output:
-        """The fusion's weights are random, so evenly spaced statistics are the embedding."""
+        """Skip the untrained fusion. The embedding is an evenly spaced subset of `statistics`."""
         assert self.probe is not None
-        chosen = torch.linspace(0, len(self.probe.weight) - 2, self.embedding_width).long()
+        last = len(self.probe.weight) - 2  # the probe's last row is its bias
+        chosen = torch.linspace(0, last, self.embedding_width).long()
         embedding = statistics.index_select(1, chosen.to(statistics.device))
         centred = self.probe.enrolment_logits(statistics)
         return Output(self.probe(statistics, speakers), embedding, enrolment_logits=centred)
@@ -149,5 +152,5 @@ class FusionNetwork(Network):
 
     def _probe_rows(self, batch: Batch) -> Rows:
         self._observe(batch)
-        columns = batch.emotions, batch.speakers, batch.weights, batch.corpora, batch.rivals
+        columns = batch.emotions, batch.speakers, batch.weights, batch.corpora, batch.label_mask
         return Rows(self._statistics(batch.features), *columns)

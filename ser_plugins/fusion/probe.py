@@ -29,7 +29,7 @@ class RidgeProbe(Plugin, nn.Module):
     weight: Tensor  # [features + 1, classes]; the last row is the bias
     held_out: Tensor  # the same, once for each speaker group that is left out
     centred: Tensor  # the same, for statistics less their speaker's offset
-    half_trust: Tensor  # the number of enrolment clips that gets a weight of ½; infinite if unknown
+    half_trust: Tensor  # k in the weight n / (n + k) of n enrolment clips; infinite if unknown
 
     def __init__(self, penalty: float | Sequence[float] = 0.3) -> None:
         super().__init__()
@@ -51,7 +51,7 @@ class RidgeProbe(Plugin, nn.Module):
         """The speaker-centred fit's logits, from which the enrolment clips' mean is subtracted."""
         return apply_coefficients(self.centred, statistics)
 
-    def trust(self, probabilities: Tensor) -> Tensor:
+    def enrolment_weight(self, probabilities: Tensor) -> Tensor:
         """The weight, from 0 to 1, of the offset from enrolment clips with these probabilities.
 
         It grows with their number. The mean of clips that share an emotion is largely that
@@ -84,7 +84,7 @@ class RidgeProbe(Plugin, nn.Module):
             speakers.append(rows.speakers)
             del rows, ridge  # before the next shard is read
 
-        # The lower scale, since corpora may be no more than parts of one, with the same speakers.
+        # Take the more cautious scale: corpora that share speakers would give too confident a one.
         plain *= min(HeldOut.join(parts).scale() for parts in (by_speaker, by_corpus) if parts)
         self.weight, self.held_out = plain[0].clone(), plain[1:]
         tested = HeldOut.join(enrolled)

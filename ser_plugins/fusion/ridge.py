@@ -16,6 +16,7 @@ from ser_plugins.levels.precision import full_precision
 SHARD_ROWS = 6000  # solved at once; more are solved in shards and averaged, in the same memory
 GROUPS = 24  # of speakers or corpora, left out in turn; further ones share the groups
 GRAM_BLOCK = 384
+DEVIATION_FLOOR = 4  # in median deviations. It gains across corpora, and loses a little within one
 
 
 class Rows(NamedTuple):
@@ -24,7 +25,7 @@ class Rows(NamedTuple):
     speakers: Tensor
     weights: Tensor
     corpora: Tensor
-    rivals: Tensor  # [rows, classes]: false where a row says nothing against a class
+    label_mask: Tensor  # [rows, classes]: false for classes that a row's corpus lacks
 
 
 class Ridge:
@@ -38,7 +39,9 @@ class Ridge:
         shares = rows.weights / rows.weights.sum()
         self.mean = shares @ rows.statistics
         deviation = rows.statistics.std(0, correction=0) + 1e-4
-        self.scale = deviation * math.sqrt(len(deviation))
+        # A statistic that hardly varies in the training data can swing widely in a new corpus.
+        floor = DEVIATION_FLOOR * deviation.median() * (len(rows.corpora.unique()) > 1)
+        self.scale = (deviation + floor) * (deviation / (deviation + floor)).norm()
         self.features = rows.statistics.sub_(self.mean).div_(self.scale)
         # The 1 is an intercept. Without it, centring would leak held-out rows into each fit.
         self.gram = _gram(self.features).add_(1)
@@ -54,8 +57,8 @@ class Ridge:
         """
         duals = self.targets.new_empty(1 + GROUPS, *self.targets.shape)
         # Classes that the same rows count against share a system. Other rows get next to no weight.
-        for counted in self.rows.rivals.unique(dim=1).T:
-            classes = (counted == self.rows.rivals.T).all(1)
+        for counted in self.rows.label_mask.unique(dim=1).T:
+            classes = (counted == self.rows.label_mask.T).all(1)
             system = (self.gram if gram is None else gram).clone()
             system.diagonal().add_(penalty / self.rows.weights.where(counted, 1e-6))
             inverse = torch.cholesky_inverse(torch.linalg.cholesky(system), out=system)

@@ -25,8 +25,8 @@ from ser_plugins.inference.location import hub_options, locate_model
 from ser_plugins.inference.model_folder import SavedModel, load_model
 from ser_plugins.inference.predictor import (
     Audio,
+    NamedArrays,
     Outcome,
-    Outputs,
     Predictor,
     read_single_passage,
     with_outputs,
@@ -58,18 +58,18 @@ class TorchPredictor(Predictor):
     def can_enrol(self) -> bool:
         return self.recognizer.can_enrol
 
-    def _run_passage(self, passage: np.ndarray) -> Outputs:
+    def _run_passage(self, passage: np.ndarray) -> NamedArrays:
         return self._join(self._runner().run([_cut(self._conditioners(), passage)])[0])
 
     def _run_parallel(self, audios: Iterable[Audio], sample_rate: int | None) -> Iterator[Outcome]:
-        def join(outcome: Outcome, results: Mapping[int, list[Outputs]]) -> Outcome:
+        def join(outcome: Outcome, results: Mapping[int, list[NamedArrays]]) -> Outcome:
             return with_outputs(outcome, self._join(results)) if results else outcome
 
         read = partial(_read_and_cut, self._conditioners(), sample_rate)
         return self._runner().map(audios, read, join)
 
     @torch.no_grad()
-    def _probabilities(self, outputs: Outputs, voice: Outputs | None) -> np.ndarray:
+    def _probabilities(self, outputs: NamedArrays, voice: NamedArrays | None) -> np.ndarray:
         clips = self._to_device(outputs)
         if voice is None:
             return self.recognizer.decide(clips).cpu().numpy()
@@ -83,7 +83,7 @@ class TorchPredictor(Predictor):
     def _device(self) -> torch.device:
         return next(self.recognizer.parameters()).device
 
-    def _to_device(self, outputs: Outputs) -> dict[str, Tensor]:
+    def _to_device(self, outputs: NamedArrays) -> dict[str, Tensor]:
         return {name: torch.as_tensor(rows, device=self._device) for name, rows in outputs.items()}
 
     def _conditioners(self) -> list[Conditioner | None]:
@@ -91,7 +91,7 @@ class TorchPredictor(Predictor):
         return [model.conditioner if isinstance(model, Network) else None for model in models]
 
     def _runner(self) -> Runner:
-        def forward(number: int, batch: list[Tensor]) -> list[Outputs]:
+        def forward(number: int, batch: list[Tensor]) -> list[NamedArrays]:
             model = _single_models(self.recognizer)[number]
             if not isinstance(model, Network):
                 return [_to_numpy(model.run(whole)) for whole in batch]
@@ -101,7 +101,7 @@ class TorchPredictor(Predictor):
         return Runner(forward, self._device, self.batch_precision)
 
     @torch.no_grad()
-    def _join(self, results: Mapping[int, list[Outputs]]) -> Outputs:
+    def _join(self, results: Mapping[int, list[NamedArrays]]) -> NamedArrays:
         """The single models' outputs for each segment of a passage, to the whole model's."""
         remaining = (
             {name: np.concatenate([segment[name] for segment in own]) for name in own[0]}
@@ -120,7 +120,7 @@ class TorchPredictor(Predictor):
     def _encode(self, audios: list[Audio]) -> tuple[Tensor, list[Prediction]]:
         """Files, or samples at 16 kHz, to SpeechBrain's [batch, 1, width], and their predictions.
 
-        Its `classifier` is given that tensor alone, so the probabilities follow the embedding.
+        A row is the embedding and then the probabilities, as SpeechBrain passes nothing else on.
         """
         recordings = list(self._run_all(audios, SAMPLE_RATE))
         predictions = self._predictions(recordings, voice=None, threshold=0.0)
@@ -283,12 +283,12 @@ def _unpadded(waveforms: Tensor, lengths: Tensor | None) -> list[Audio]:
     return [clip[:end] for clip, end in zip(clips, ends, strict=True)]
 
 
-def _to_numpy(outputs: Mapping[str, Tensor]) -> Outputs:
+def _to_numpy(outputs: Mapping[str, Tensor]) -> NamedArrays:
     return {name: rows.float().cpu().numpy() for name, rows in outputs.items()}
 
 
 def _single_models(recognizer: Recognizer) -> list[Recognizer]:
-    """An ensemble's members, and theirs in turn. Any other model is its own only one."""
+    """The models in it that are not ensembles, depth first."""
     if not isinstance(recognizer, Ensemble):
         return [recognizer]
     return [model for member in recognizer.members.values() for model in _single_models(member)]

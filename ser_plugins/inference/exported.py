@@ -15,8 +15,8 @@ from ser_plugins.errors import ModelError
 from ser_plugins.inference.location import check_about, check_names
 from ser_plugins.inference.predictor import (
     Audio,
+    NamedArrays,
     Outcome,
-    Outputs,
     Predictor,
     read_single_passage,
     with_outputs,
@@ -80,12 +80,12 @@ class ExportedModel(Predictor):
     def can_enrol(self) -> bool:
         return "decide_enrolled" in self._decision_graphs
 
-    def run(self, waveform: np.ndarray) -> Outputs:
+    def run(self, waveform: np.ndarray) -> NamedArrays:
         """All of the graph's outputs, by name."""
         names = [output.name for output in self._session.get_outputs()]
         return dict(zip(names, self._session.run(names, {"waveform": waveform}), strict=True))
 
-    def _run_passage(self, passage: np.ndarray) -> Outputs:
+    def _run_passage(self, passage: np.ndarray) -> NamedArrays:
         return _outputs(self._session, passage)
 
     def _run_parallel(self, audios: Iterable[Audio], sample_rate: int | None) -> Iterator[Outcome]:
@@ -103,7 +103,7 @@ class ExportedModel(Predictor):
 
         return in_threads(run, audios, workers)
 
-    def _probabilities(self, outputs: Outputs, voice: Outputs | None) -> np.ndarray:
+    def _probabilities(self, outputs: NamedArrays, voice: NamedArrays | None) -> np.ndarray:
         graph = self._decision_graphs["decide" if voice is None else "decide_enrolled"]
         wanted = {
             value.name: FORMAT_1_INPUTS.get(value.name, value.name) for value in graph.get_inputs()
@@ -119,7 +119,7 @@ class ExportedModel(Predictor):
         return np.stack([*map(decide, zip(*outputs.values(), strict=True))])
 
 
-def _outputs(session: onnxruntime.InferenceSession, passage: np.ndarray) -> Outputs:
+def _outputs(session: onnxruntime.InferenceSession, passage: np.ndarray) -> NamedArrays:
     names = [output.name for output in session.get_outputs() if output.name not in WHOLE_CLIP]
     outputs = dict(zip(names, session.run(names, {"waveform": passage}), strict=True))
     return {"posteriors": outputs["embeddings"]} | outputs  # format 1 had one vector for all

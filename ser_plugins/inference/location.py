@@ -13,7 +13,7 @@ DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
 STARTERS = {name: Path(__file__).parents[1] / name for name in ("starter", "starter-open")}
 STARTER_TERMS = (
     "Note: the starter model is under CC BY-NC-SA 4.0, so not for commercial use. "
-    "For that, name the model starter-open."
+    "The model starter-open allows it."
 )
 
 logger = logging.getLogger(__name__)

@@ -45,26 +45,26 @@ from ser_plugins.inference.timeline import (
 )
 
 Audio = Source | ArrayLike
-Outputs = dict[str, np.ndarray]  # a model's outputs, by name
+NamedArrays = dict[str, np.ndarray]  # a model's outputs, by name
 
 
 @dataclass(frozen=True)
 class Recording:
     """What the model made of one recording."""
 
-    outputs: Outputs  # the means over its segments; empty if it has no speech
+    outputs: NamedArrays  # the means over its segments; empty if it has no speech
     speech_seconds: float
     warning: str | None  # what is missing of damaged audio
 
 
 @dataclass(frozen=True)
-class LongRecording:
-    """A recording of several passages, which a worker hands back to be read as a stream."""
+class Deferred:
+    """Audio to run in the calling thread, on all cores: a long recording, or the only one."""
 
     audio: Audio
 
 
-Outcome = Recording | LongRecording | AudioError
+Outcome = Recording | Deferred | AudioError
 
 
 class Predictor(ABC):
@@ -181,7 +181,7 @@ class Predictor(ABC):
         return np.array([tuple(outputs.values()) for outputs in spoken], fields)
 
     @abstractmethod
-    def _run_passage(self, passage: np.ndarray) -> Outputs:
+    def _run_passage(self, passage: np.ndarray) -> NamedArrays:
         """The outputs for each of its segments, computed with all the cores."""
 
     @abstractmethod
@@ -189,7 +189,7 @@ class Predictor(ABC):
         """`read_single_passage`, the model and `with_outputs` for each, in order."""
 
     @abstractmethod
-    def _probabilities(self, outputs: Outputs, voice: Outputs | None) -> np.ndarray:
+    def _probabilities(self, outputs: NamedArrays, voice: NamedArrays | None) -> np.ndarray:
         """Outputs with a row for each recording, to [recordings, labels]."""
 
     @property
@@ -209,11 +209,11 @@ class Predictor(ABC):
         rest = iter(audios)
         first = list(islice(rest, 2))
         audios = audios if isinstance(audios, Sequence) else chain(first, rest)
-        outcomes: Iterable[Outcome] = map(LongRecording, first)
+        outcomes: Iterable[Outcome] = map(Deferred, first)
         if len(first) > 1:
             outcomes = self._run_parallel(audios, sample_rate)
         for outcome in outcomes:
-            if isinstance(outcome, LongRecording):
+            if isinstance(outcome, Deferred):
                 try:
                     outcome = self._run_blocks(read_blocks(outcome.audio, sample_rate))
                 except AudioError as error:
@@ -247,22 +247,25 @@ class Predictor(ABC):
     ) -> Prediction:
         distance = recording.outputs.get("distance")
 
-        def scores(row: np.ndarray) -> dict[str, float]:
+        def predict(row: np.ndarray, threshold: float = 0.0) -> Prediction:
             if not np.isfinite(row).all():
                 raise ModelError("the model's scores are not numbers: its weights are damaged")
             flattened = flatten(row, recording.speech_seconds, distance, self.about)
-            return dict(zip(self.labels, flattened.tolist(), strict=True))
+            found = Prediction.of(
+                dict(zip(self.labels, flattened.tolist(), strict=True)), threshold
+            )
+            if distance is None:
+                return found
+            return replace(found, unfamiliar=distance.item() > UNFAMILIAR, distance=distance.item())
 
         rows = np.split(recording.outputs["posteriors"], len(self.members)) if self.members else []
-        members = {n: Prediction.of(scores(row)) for n, row in zip(self.members, rows, strict=True)}
-        prediction = Prediction.of(scores(probabilities), threshold)
-        if distance is not None:
-            far = distance.item()
-            prediction = replace(prediction, unfamiliar=far > UNFAMILIAR, distance=far)
-        return replace(prediction, members=members, warning=recording.warning)
+        members = dict(zip(self.members, map(predict, rows), strict=True))
+        return replace(
+            predict(probabilities, threshold), members=members, warning=recording.warning
+        )
 
 
-def _voice_outputs(voice: np.ndarray, like: Outputs) -> Outputs:
+def _voice_outputs(voice: np.ndarray, like: NamedArrays) -> NamedArrays:
     """A voice is a structured array, with a record of outputs for each enrolment clip."""
     names = np.asarray(voice).dtype.names or ()
     if {n: voice[n].shape[1:] for n in names} != {n: row.shape for n, row in like.items()}:
@@ -301,18 +304,18 @@ def read_single_passage(audio: Audio, sample_rate: int | None) -> tuple[Outcome,
     except AudioError as error:
         return error, None
     if len(first) > 1:
-        return LongRecording(audio), None
+        return Deferred(audio), None
     return Recording({}, passages.seconds, warning_of(blocks)), first[0] if first else None
 
 
-def with_outputs(outcome: Outcome, segments: Outputs) -> Outcome:
+def with_outputs(outcome: Outcome, segments: NamedArrays) -> Outcome:
     assert isinstance(outcome, Recording)
     return replace(outcome, outputs=mean_outputs([segments]))
 
 
-def mean_outputs(passages: Iterable[Outputs]) -> Outputs:
+def mean_outputs(passages: Iterable[NamedArrays]) -> NamedArrays:
     """Each output's mean over all the segments, holding one passage's at a time."""
-    totals: Outputs = {}
+    totals: NamedArrays = {}
     count = 0
     for outputs in passages:
         totals = {name: totals.get(name, 0) + rows.sum(0, float) for name, rows in outputs.items()}
@@ -320,5 +323,5 @@ def mean_outputs(passages: Iterable[Outputs]) -> Outputs:
     return {name: (total / count).astype(np.float32) for name, total in totals.items()}
 
 
-def stack_outputs(recordings: Sequence[Outputs]) -> Outputs:
+def stack_outputs(recordings: Sequence[NamedArrays]) -> NamedArrays:
     return {name: np.stack([outputs[name] for outputs in recordings]) for name in recordings[0]}

@@ -103,7 +103,8 @@ class Whisper(PretrainedEncoder):
         steps = features.frames.shape[1]
         if steps > len(self.positions.weight):
             raise SettingsError(
-                "Whisper takes 30 s at most: lower the conditioner's segment_seconds"
+                "Whisper takes 30 s at most, or 29.8 s with padding_keys: "
+                "lower the conditioner's segment_seconds"
             )
         return features.with_frames(features.frames + self.positions.weight[:steps])
 

@@ -14,21 +14,21 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from ser_plugins.levels.weights import Derived
 
 SPEECH_FRAMES, SILENT_FRAMES = 150, 10  # 3 s and 0.2 s; a clip's own frames stand for these
-KEPT, RUNS = 44, 36  # the keys that speech attends to most, and means of the others' neighbours
+TOP_KEYS, POOLED_KEYS = 44, 36  # those attended to most; the rest, averaged in runs
 
 
 class PaddingKeys(Derived):
     """Runs one of transformers' Whisper encoder layers as though its input were padded."""
 
-    keys: Tensor  # [heads, KEPT + RUNS, head width]
+    keys: Tensor  # [heads, TOP_KEYS + POOLED_KEYS, head width]
     values: Tensor
-    bias: Tensor  # added to the attention scores: a run counts as often as it has frames
+    bias: Tensor  # added to the attention scores: the log of each run's length
 
     def __init__(self, heads: int, width: int) -> None:
         super().__init__()
-        self.register_buffer("keys", torch.zeros(heads, KEPT + RUNS, width // heads))
+        self.register_buffer("keys", torch.zeros(heads, TOP_KEYS + POOLED_KEYS, width // heads))
         self.register_buffer("values", torch.zeros_like(self.keys))
-        self.register_buffer("bias", torch.zeros(KEPT + RUNS))
+        self.register_buffer("bias", torch.zeros(TOP_KEYS + POOLED_KEYS))
 
     def forward(self, layer: Any, state: Tensor, mask: Tensor) -> Tensor:
         """`state` is [batch, time, width], and `mask` is true at the frames to attend to."""
@@ -48,12 +48,12 @@ class PaddingKeys(Derived):
         scores = queries[:, :SPEECH_FRAMES] @ keys.mT / keys.shape[-1] ** 0.5
         start = SPEECH_FRAMES + SILENT_FRAMES
         ranked = start + scores.softmax(-1).sum(1)[:, start:].argsort(descending=True)
-        runs = ranked[:, KEPT:].sort().values.tensor_split(RUNS, dim=1)
+        runs = ranked[:, TOP_KEYS:].sort().values.tensor_split(POOLED_KEYS, dim=1)
         heads = torch.arange(len(keys))[:, None]
         for stored, frames in ((self.keys, keys), (self.values, values)):
             means = torch.stack([frames[heads, run].mean(1) for run in runs], dim=1)
-            stored.copy_(torch.cat([frames[heads, ranked[:, :KEPT]], means], dim=1))
-        self.bias.copy_(pad(torch.tensor([run.shape[1] for run in runs]).log(), (KEPT, 0)))
+            stored.copy_(torch.cat([frames[heads, ranked[:, :TOP_KEYS]], means], dim=1))
+        self.bias.copy_(pad(torch.tensor([run.shape[1] for run in runs]).log(), (TOP_KEYS, 0)))
 
     def _project(self, layer: Any, state: Tensor) -> list[Tensor]:
         """The queries, the keys and the values, each [batch, heads, time, head width]."""

@@ -38,7 +38,7 @@ class Uploads:
     async def label(self, request: Request, file: BinaryIO, threshold: float) -> Prediction:
         def work(tracks: list[np.ndarray], _: Callable[[], None]) -> Prediction:
             found = self.model.predict(tracks[0], SAMPLE_RATE, threshold=threshold)
-            return Prediction.model_validate(found)
+            return Prediction(label=found.label, scores=found.scores, unfamiliar=found.unfamiliar)
 
         return await self._enqueue(request, file, False, work)
 

@@ -16,7 +16,7 @@ from ser_plugins.training.augmentation import Augmentation
 def audio_pipeline(conditioner: Conditioner, augmentation: Augmentation) -> DataPipeline:
     """From a `clip` and a `view` to its `segments`. View 0 is the clip as it is.
 
-    No item is a generator, as SpeechBrain's keep state, and several threads share the pipeline.
+    Items return lists: SpeechBrain's generator items keep state, and threads share this pipeline.
     """
 
     @takes("clip")

@@ -205,7 +205,7 @@ def _usable_rules(
 
 def _tested(results: Sequence[FoldResult], run: RunFolder) -> Predictions:
     tested = Predictions.join([fold.test for fold in results])
-    return experiment.as_the_model_predicts(tested, read_about(run.model))
+    return experiment.with_flattening(tested, read_about(run.model))
 
 
 def _posteriors(members: Sequence[Predictions]) -> Tensor:
@@ -220,5 +220,5 @@ def _fit(rule: Rule, members: Sequence[Predictions]) -> None:
 def _decide(rule: Rule, members: Sequence[Predictions]) -> Predictions:
     probabilities = rule.eval()(_posteriors(members)).double().numpy()
     distances = [member.distances for member in members if member.distances is not None]
-    mean = np.mean(distances, axis=0) if distances else None
+    mean = np.mean(distances, axis=0, dtype=float) if distances else None
     return Predictions(members[0].labels, members[0].clips, probabilities, distances=mean)

@@ -75,7 +75,8 @@ def run(hparams: Hparams, dataset: Dataset, folds: Sequence[Fold], folder: RunFo
     trainer: Trainer = make_trainer(hparams, dataset, work)
     claim = folder.claim(identity | trainer.identity(), hparams.text, settings)
     with using_cache(), ExitStack() as stack:
-        work.go_to(run_on_main(lambda: stack.enter_context(claim)))
+        # With --overwrite, the run is written to a subfolder until it has finished.
+        work.move_to(run_on_main(lambda: stack.enter_context(claim)))
         _run_claimed(hparams, dataset, folds, trainer, work)
         run_on_main(stack.close)  # the other ranks wait until the results are in their place
     if settings.only_fold:
@@ -116,7 +117,7 @@ def _run_claimed(
         return
 
     model_about = run_on_main(read_about, [folder.model]) if saved else about
-    tested = [as_the_model_predicts(result.test, model_about) for result in results]
+    tested = [with_flattening(result.test, model_about) for result in results]
     scores = final_score(Predictions.join(tested))
     if not saved:
         model = trainer.final_model(folds, results)
@@ -124,7 +125,7 @@ def _run_claimed(
         run_on_main(
             lambda: save_training_clips(folder.model, read_about(folder.model), dataset, folds)
         )
-    details = [_describe_fold(*pair) for pair in zip(folds, results, strict=True)]
+    details = [_describe_fold(*parts) for parts in zip(folds, results, tested, strict=True)]
     metrics = scores | about | trainer.findings(results) | {"folds": details}
     run_on_main(_finish, [folder, dataset, tested, metrics])
 
@@ -140,6 +141,9 @@ def identify(hparams: Hparams, folds: Sequence[Fold]) -> dict[str, Any]:
         del identity["precision"]
     parts = [part for fold in folds for part in (fold.train, fold.valid, fold.test)]
     content = [[(c.digest, c.label, c.speaker, c.gender) for c in part] for part in parts]
+    if len(corpora := dict.fromkeys(c.corpus for part in parts for c in part)) > 1:
+        numbers = {name: number for number, name in enumerate(corpora)}
+        identity["corpora"] = fingerprint([numbers[c.corpus] for part in parts for c in part])
     return identity | {"data": fingerprint(content)}
 
 
@@ -162,7 +166,8 @@ def _has_loadable_model(folder: RunFolder) -> bool:
     return True
 
 
-def as_the_model_predicts(test: Predictions, about: dict[str, Any]) -> Predictions:
+def with_flattening(test: Predictions, about: dict[str, Any]) -> Predictions:
+    """Flatten short and unfamiliar clips as `predict` does, so that the scores match."""
     seconds = [clip.speech_seconds for clip in test.clips]
     return replace(test, probabilities=flatten(test.probabilities, seconds, test.distances, about))
 
@@ -180,9 +185,9 @@ def _finish(
         logger.warning("Note: %s", note)
 
 
-def _describe_fold(fold: Fold, result: FoldResult) -> dict[str, Any]:
+def _describe_fold(fold: Fold, result: FoldResult, tested: Predictions) -> dict[str, Any]:
     return {
-        **score(result.test),
+        **score(tested),
         "train_speakers": _speakers(fold.train),
         "valid_speakers": _speakers(fold.valid),
         "test_speakers": _speakers(fold.test),

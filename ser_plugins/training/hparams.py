@@ -204,7 +204,7 @@ def _convert(name: str, given: str | list[str] | bool, default: Any) -> Any:
             return YAML().load(given)
         items = given if isinstance(given, list) else [given]
         return [_convert(name, item, next(iter(default), "")) for item in items]
-    kind = _kind_of(default)
+    kind = str if name.endswith("_folder") and default is None else _kind_of(default)
     # Text is never read as YAML, which would alter a path such as `2024` or `a #b`.
     value = YAML().load(given) if isinstance(given, str) and kind is not str else given
     if kind and _kind_of(value) not in (kind, int if kind is float else kind):

@@ -1,4 +1,4 @@
-"""From clips and their cached features to batches of segments."""
+"""From clips and their cached features to batches. audio_pipeline.py fills the cache."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,9 +18,9 @@ from ser_plugins.model import Batch
 from ser_plugins.tasks.base import Targets
 from ser_plugins.training import ranks
 from ser_plugins.training.cache import FeatureCache
-from ser_plugins.training.weighting import balanced_weights, rival_labels
+from ser_plugins.training.weighting import balanced_weights, label_masks
 
-COLUMNS = ("emotions", "speakers", "weights", "clips", "corpora", "rivals")
+COLUMNS = ("emotions", "speakers", "weights", "clips", "corpora", "label_mask")
 SORTED_BATCHES = 8  # batches drawn together and sorted by length, to pad less
 GPU_WORKERS = min(4, os.cpu_count() or 1)  # processes that read ahead; a CPU has no cores to spare
 
@@ -34,9 +34,10 @@ class SegmentDataset(DynamicItemDataset):
         self.clips = clips
         speakers = _speaker_numbers(clips)
         corpora = np.unique([clip.corpus for clip in clips], return_inverse=True)[1].tolist()
-        rivals = rival_labels(clips, cache.network.labels)
+        label_mask = label_masks(clips, cache.network.labels)
         tasks = cache.network.all_tasks()
         targets = [{task.name: task.target(clip) for task in tasks} for clip in clips]
+        # The plural keys become the columns of a `Batch`, where `clips` has each clip's index.
         self.rows: list[dict[str, Any]] = [
             {
                 "clip": clip,
@@ -49,7 +50,7 @@ class SegmentDataset(DynamicItemDataset):
                 "weights": 1.0,
                 "clips": index,
                 "corpora": corpora[index],
-                "rivals": rivals[index],
+                "label_mask": label_mask[index],
             }
             for (index, clip), view in product(enumerate(clips), range(views))
             for segment in range(cache.segment_count(clip, view))

@@ -10,7 +10,7 @@ from ser_plugins.devices import without_tf32
 from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.enrolment import Tally, tally_enrolment
 from ser_plugins.evaluation.predictions import Predictions, TaskPredictions
-from ser_plugins.model import Batch, Network, Output, Outputs
+from ser_plugins.model import Batch, NamedTensors, Network, Output
 from ser_plugins.training import ranks
 
 DIVERGED = "the loss is no longer finite: try a lower --lr, with --overwrite"
@@ -41,7 +41,7 @@ class ClipPosteriors:
             for name, head in self.network.auxiliary_heads.items()
             if name in means
         }
-        distances = means["distance"].cpu().numpy() if "distance" in means else None
+        distances = means["distance"].double().cpu().numpy() if "distance" in means else None
         return Predictions(self.network.labels, self.clips, probabilities, auxiliary, distances)
 
     def enrolment(self, predictions: Predictions) -> Tally:
@@ -53,6 +53,6 @@ class ClipPosteriors:
 
         return tally_enrolment(predictions, classify) if self.network.can_enrol else {}
 
-    def _means(self, clips: np.ndarray | slice = slice(None)) -> Outputs:
+    def _means(self, clips: np.ndarray | slice = slice(None)) -> NamedTensors:
         *sums, counts = self.sums[clips].split([*self.widths.values(), 1], dim=1)
         return {name: total / counts for name, total in zip(self.widths, sums, strict=True)}

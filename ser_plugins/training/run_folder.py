@@ -59,9 +59,9 @@ class FoldResult:
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.go_to(path)
+        self.move_to(path)
 
-    def go_to(self, path: Path) -> None:
+    def move_to(self, path: Path) -> None:
         self.path = path
         self.model = path / "model"
         self.predictions = path / PREDICTIONS

@@ -20,7 +20,7 @@ from ser_plugins.evaluation.enrolment import score_enrolment
 from ser_plugins.experts.base import Expert
 from ser_plugins.inference.provenance import check_referable
 from ser_plugins.levels import Encoder, stack_levels
-from ser_plugins.levels.familiarity import Familiarity, summarise
+from ser_plugins.levels.familiarity import Familiarity, pooled_statistics
 from ser_plugins.levels.weights import weights_digest
 from ser_plugins.model import Network
 from ser_plugins.plugins import warn_if_not_installed
@@ -179,7 +179,8 @@ class NetworkTrainer:
         brain.fit(EpochCounter(epochs), train_set, valid_set, earlier_history)
         if temperature:
             brain.network.calibrate(temperature)
-        if not (valid and self.settings.refit):  # or a refit takes this model's place
+        will_be_refitted = valid and self.settings.refit
+        if not will_be_refitted:
             brain.network.familiarity = _fit_familiarity(train_set, self.device)
         return brain
 
@@ -187,18 +188,17 @@ class NetworkTrainer:
 def _fit_familiarity(train_set: SegmentDataset, device: str) -> Familiarity | None:
     """None if there is nothing to measure it on, or no second speaker or clip to test it on."""
     order = torch.randperm(len(train_set), generator=torch.Generator().manual_seed(0))
-    # Half are clean rows, which set the threshold.
     is_clean = torch.tensor([row["view"] == 0 for row in train_set.rows])[order]
     chosen = torch.cat([order[is_clean][:FAMILIARITY_ROWS], order[~is_clean][:FAMILIARITY_ROWS]])
     rows = [train_set.rows[index] for index in chosen]
     features = (stack_levels([train_set[int(index)]["features"]]) for index in chosen)
-    statistics = torch.cat([summarise(levels) for levels in features])
+    statistics, lengths = map(torch.cat, zip(*map(pooled_statistics, features), strict=True))
     clips, speakers, views = (
         torch.tensor([row[name] for row in rows]) for name in ("clips", "speakers", "view")
     )
     if not statistics.numel() or len(speakers.unique()) < 2:
         return None
-    return Familiarity.fit(statistics, clips, speakers, views == 0).to(device)
+    return Familiarity.fit(statistics, lengths, clips, speakers, views == 0).to(device)
 
 
 def check_entries(hparams: Hparams) -> type[EmotionBrain]:

@@ -22,11 +22,11 @@ def balanced_weights(segments: Sequence[Clip]) -> list[float]:
     return (weights / weights.mean()).tolist()
 
 
-def rival_labels(clips: Sequence[Clip], labels: Sequence[str]) -> list[list[bool]]:
-    """For each clip and label, whether the clip tells training anything about that label.
+def label_masks(clips: Sequence[Clip], labels: Sequence[str]) -> list[list[bool]]:
+    """For each clip and label, whether training scores that label for the clip.
 
-    Its annotators could not choose a label that its corpus lacks, so it says nothing against one.
-    The exception is a label that shares no corpus with the clip's: nothing else tells them apart.
+    A label that the clip's corpus lacks is masked, as its annotators could not choose it. It stays
+    if no corpus has both it and the clip's label, or nothing would separate the two.
     """
     offered = defaultdict(set)
     for clip in clips:

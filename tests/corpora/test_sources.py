@@ -108,6 +108,7 @@ def test_a_named_column_applies_to_the_manifests_that_have_it(manifest):
 def test_manifests_named_after_splits_give_them(manifest):
     files = [manifest(f"{name}.csv", "sad,x") for name in ("train", "dev", "test")]
     assert [clip.split for clip in load(manifest=files).clips] == ["valid", "test", "train"]
+    assert len({clip.corpus for clip in load(manifest=files).clips}) == 1
     assert {clip.split for clip in load(manifest=files, columns="split=none").clips} == {None}
     assert load(manifest=files[2]).clips[0].split is None
 

@@ -105,7 +105,12 @@ def test_predict_shows_the_members_when_asked(ser, ensemble, experts, clip):
         assert status == 0
         return out
 
-    assert json.loads(output("--format", "jsonl")).keys() == {"path", "label", "scores"}
+    assert json.loads(output("--format", "jsonl")).keys() == {
+        "path",
+        "label",
+        "scores",
+        "unfamiliar",
+    }
     opinions = json.loads(output("--members", "--format", "jsonl"))["members"]
     (row,) = csv.DictReader(io.StringIO(output("--members", "--format", "csv")))
     lines = output("--members").splitlines()[1:]

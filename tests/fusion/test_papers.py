@@ -48,7 +48,9 @@ def test_every_weight_of_every_level_receives_gradient(hparams, name):
     features = stack_levels([network.extract(segment) for segment in torch.randn(2, 48_000)])
     pair = torch.arange(2)
     targets = {task.name: Targets(pair, pair) for task in network.all_tasks()}
-    batch = Batch(features, pair, targets, pair, torch.ones(2), pair, pair, torch.tensor(True))
+    batch = Batch(
+        features, pair, targets, pair, torch.ones(2), pair, pair, torch.ones(2, len(LABELS)) > 0
+    )
     network.loss(network(features), batch).backward()
     untouched = [
         name

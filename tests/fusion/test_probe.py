@@ -48,11 +48,11 @@ def test_it_is_scaled_ridge_and_held_out_scores_are_real_refits():
 
 def test_a_row_is_left_out_of_the_class_that_it_says_nothing_against():
     rows = make_rows(60, signal=3)
-    rows.rivals[:20, 2] = rows.emotions[:20] == 2
+    rows.label_mask[:20, 2] = rows.emotions[:20] == 2
     problem = ridge.Ridge(rows, classes=3)
     duals = problem.solve(0.3, rows.speakers)[0]
     features = np.c_[problem.features, np.ones(60)]
-    for label, keep in enumerate(rows.rivals.T.numpy()):
+    for label, keep in enumerate(rows.label_mask.T.numpy()):
         model = Ridge(0.3, fit_intercept=False)
         model.fit(features[keep], problem.targets[keep, label], rows.weights[keep])
         found = problem.gram @ duals[:, label]
@@ -112,10 +112,10 @@ def test_enrolment_is_trusted_as_far_as_its_clips_are_many_and_varied():
     probe.connect(FEATURES, 3)
     probe.half_trust.fill_(3)
     varied = (3 * torch.eye(3)).softmax(1)
-    assert probe.trust(varied) == 0.5
-    assert probe.trust(varied.repeat(9, 1)) == pytest.approx(0.9)
+    assert probe.enrolment_weight(varied) == 0.5
+    assert probe.enrolment_weight(varied.repeat(9, 1)) == pytest.approx(0.9)
     for count in (1, 2, 100):
-        assert probe.trust(varied[:1].repeat(count, 1)) == 0
+        assert probe.enrolment_weight(varied[:1].repeat(count, 1)) == 0
 
 
 def test_speakers_heard_in_one_emotion_each_give_no_enrolment():

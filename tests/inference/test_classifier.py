@@ -131,8 +131,9 @@ def test_a_damaged_file_is_labelled_and_says_what_is_missing(model, clean, tmp_p
         model.classify_file(cut)
 
 
-def test_a_moment_of_speech_gets_flatter_probabilities(classifier, voice, monkeypatch):
-    monkeypatch.setattr(classifier.recognizer, "familiarity", None)
+def test_a_moment_of_speech_gets_flatter_probabilities(run, voice, monkeypatch):
+    classifier = EmotionClassifier.from_hparams(run.model)
+    classifier.recognizer.familiarity = None
 
     def log_odds(samples):
         found = np.log(scores(classifier, samples, RATE))

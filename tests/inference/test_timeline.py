@@ -129,7 +129,7 @@ def test_the_formats_agree_when_read_by_other_programs(ser, run, classifier, cal
     expected = [(s.start, s.end, s.channel, s.label) for s in stretches]
 
     rows = list(map(json.loads, printed("jsonl")))
-    assert list(rows[0]) == ["path", "start", "end", "channel", "label", "scores"]
+    assert list(rows[0]) == ["path", "start", "end", "channel", "label", "scores", "unfamiliar"]
     assert [tuple(row.values())[1:5] for row in rows] == expected
     rows = list(csv.DictReader(printed("csv")))
     assert [
@@ -178,7 +178,7 @@ def test_a_timeline_goes_on_past_a_bad_file_and_notes_a_silent_one(ser, run, tmp
     )
     assert [list(json.loads(line)) for line in out.splitlines()] == [
         ["path", "error"],
-        ["path", "start", "end", "label", "scores"],
+        ["path", "start", "end", "label", "scores", "unfamiliar"],
     ]
     assert (status, f"no speech was found in {silent}" in err) == (1, True)
 

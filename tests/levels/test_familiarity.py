@@ -14,10 +14,12 @@ from ser_plugins.audio import read_audio
 from ser_plugins.levels.familiarity import Familiarity
 from ser_plugins.storage import read_json
 
+FRAMES = torch.tensor(100)
+
 
 def fit(statistics, speakers):
     clips = torch.arange(len(statistics))
-    return Familiarity.fit(statistics, clips, speakers, clips >= 0)
+    return Familiarity.fit(statistics, torch.full_like(clips, FRAMES), clips, speakers, clips >= 0)
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +36,16 @@ def test_new_speakers_pass_and_a_shift_off_the_data_does_not():
     factors = torch.randn(1200, 20) + torch.randn(40, 20)[speakers]
     statistics = factors @ torch.randn(20, 300) + torch.randn(1200, 300)
     familiarity = fit(statistics[:600], speakers[:600])
-    assert 0 < (familiarity(statistics[600:]) > 1).float().mean() < 0.08
+    assert 0 < (familiarity(statistics[600:], FRAMES) > 1).float().mean() < 0.08
     # This shift is small beside the data's own spread, so the plain norm would miss it.
-    assert (familiarity(statistics[600:] + torch.randn(300)) > 1).float().mean() > 0.95
+    assert (familiarity(statistics[600:] + torch.randn(300), FRAMES) > 1).float().mean() > 0.95
+
+
+def test_being_short_makes_no_speech_unfamiliar():
+    torch.manual_seed(0)
+    frames = torch.randn(800, FRAMES, 50)
+    familiarity = fit(frames[:400].mean(1), torch.arange(400) % 8)
+    assert (familiarity(frames[400:, :25].mean(1), FRAMES // 4) > 1).float().mean() < 0.1
 
 
 @pytest.mark.parametrize("count", [12, 60, 300])

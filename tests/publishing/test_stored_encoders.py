@@ -52,7 +52,7 @@ def test_a_model_is_self_contained_by_default_and_keeps_its_precision(checkpoint
     shutil.rmtree(constants.HF_HUB_CACHE)
     hub.failing = "resolve"
     loaded = load_model(tmp_path).recognizer
-    assert read_json(tmp_path / DESCRIPTION)["format"] == 2
+    assert read_json(tmp_path / DESCRIPTION)["referred_digests"] == {}
     assert load_file(tmp_path / WEIGHTS)[LAYER].dtype == torch.bfloat16
     assert loaded.state_dict()[LAYER].dtype == torch.bfloat16
     torch.testing.assert_close(loaded.run(CLIP), model.run(CLIP))

@@ -75,6 +75,7 @@ def test_the_answers_are_those_of_the_model(client, classifier, speech):
     expected = classifier.predict(speech)
     assert post(client, "/predict", speech).json() == {
         "label": expected.label,
+        "unfamiliar": expected.unfamiliar,
         "scores": pytest.approx(expected.scores, abs=1e-6),
     }
     assert post(client, "/predict?threshold=1", speech).json()["label"] == "unsure"
@@ -82,6 +83,7 @@ def test_the_answers_are_those_of_the_model(client, classifier, speech):
         "seconds": len(read_audio(speech)) / RATE,
         "stretches": [
             {"start": s.start, "end": s.end, "channel": None, "label": s.label}
+            | {"unfamiliar": s.unfamiliar}
             | {"scores": pytest.approx(s.scores, abs=1e-6)}
             for s in classifier.timeline(speech)
         ],
@@ -157,7 +159,11 @@ def test_32_clients_at_once_get_their_own_answers_and_no_audio_is_kept(
     assert {(refused.status_code, *refused.json()) for refused, _ in answers} == {(400, "detail")}
     expected = [pytest.approx(classifier.predict(clip).scores, abs=1e-6) for clip in clips]
     assert [answer.json()["scores"] for _, answer in answers] == 2 * expected
-    assert post(client, "/predict", large).json() == {"label": None, "scores": {}}
+    assert post(client, "/predict", large).json() == {
+        "label": None,
+        "scores": {},
+        "unfamiliar": False,
+    }
     assert list(spool.iterdir()) == []
 
 

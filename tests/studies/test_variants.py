@@ -54,7 +54,16 @@ def take_a_step(hparams):
         features = stack_levels([network.extract(segment)])
     zero = torch.zeros(1, dtype=torch.long)
     targets = {task.name: Targets(zero, zero) for task in network.all_tasks()}
-    batch = Batch(features, zero, targets, zero, torch.ones(1), zero, zero, torch.tensor(True))
+    batch = Batch(
+        features,
+        zero,
+        targets,
+        zero,
+        torch.ones(1),
+        zero,
+        zero,
+        torch.ones(1, len(network.labels)) > 0,
+    )
     loss = network.loss(network(features), batch)
     loss.backward()
     optimizer.step()

@@ -51,10 +51,10 @@ def network(*tasks):
     return FusionNetwork(["angry", "sad"], *parts, tasks=tasks)
 
 
-def loss(model, output, rivals=True):
+def loss(model, output, label_mask=((True, True),)):
     targets = {task.name: Targets.of([task.target(CLIP)]) for task in model.all_tasks()}
     one = torch.tensor([1])
-    batch = Batch({}, one, targets, one, torch.tensor([2.0]), one, one, torch.tensor(rivals))
+    batch = Batch({}, one, targets, one, torch.tensor([2.0]), one, one, torch.tensor(label_mask))
     return model.loss(output, batch).item()
 
 
@@ -142,7 +142,10 @@ def test_the_genders_of_an_earlier_run_are_scored_stored_and_joined():
     assert "gender_ua" not in score(Predictions.join([right, fold(None)]))
 
 
-def test_a_label_that_the_corpus_lacks_costs_nothing():
-    output = Output(torch.tensor([[0.9, 0.1]]).log(), None)
-    assert loss(network(), output) > 4
-    assert loss(network(), output, rivals=[[False, True]]) == 0
+@pytest.mark.parametrize("task", [Emotion(), Votes()])
+def test_a_label_that_the_corpus_lacks_costs_nothing(task):
+    parts = Conditioner(), {"mfcc": MfccLevel(hidden=2)}, Concatenation()
+    model = FusionNetwork(["angry", "sad", "bored"], *parts, tasks=[task])
+    low, high = (Output(torch.tensor([[0.0, 1, bored]]), None) for bored in (-5, 5))
+    assert loss(model, low, [[True, True, False]]) == loss(model, high, [[True, True, False]]) < 2
+    assert loss(model, high, [[False, True, False]]) == loss(model, high, [[True] * 3]) > 4

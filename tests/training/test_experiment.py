@@ -42,7 +42,7 @@ def test_a_run_learns_and_writes_its_outputs(run):
     labels = ["angry", "happy", "neutral", "sad"]
     assert [*rows[0]] == ["path", "fold", "speaker", "label", "predicted"] + [
         f"p_{label}" for label in labels
-    ]
+    ] + ["unfamiliar"]
     assert scores["wa"] == pytest.approx(
         sum(r["label"] == r["predicted"] for r in rows) / len(rows)
     )

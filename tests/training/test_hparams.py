@@ -43,7 +43,7 @@ def test_a_corpus_can_be_a_plugin(tmp_path):
     ("words", "message"),
     [
         (["--epoch", "3"], "did you mean --epochs"),
-        (["--protocol", "random"], "--protocol random: .*'holdout', 'kfold' or 'loso'"),
+        (["--protocol", "random"], "--protocol random: .*'holdout', 'kfold', 'loso' or 'loco'"),
         (["--lr", "fast"], "--lr takes a number"),
         (["--batch_size", "0"], "--batch_size 0"),
         (["--output_folder"], "--output_folder needs a value"),

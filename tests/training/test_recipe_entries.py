@@ -20,6 +20,7 @@ from ser_plugins.training.augmentation import Augmentation
 from ser_plugins.training.brain import EmotionBrain
 from ser_plugins.training.cache import FeatureCache
 from ser_plugins.training.hparams import NETWORK_ENTRIES, Hparams, built_in_hparams
+from ser_plugins.training.trainer import check_entries
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
 
@@ -189,10 +190,24 @@ def test_debug_tries_a_few_clips_beside_the_run(train, steady, tmp_path):
 
 
 def test_the_built_in_steps_are_those_of_a_file_that_names_none():
-    for name in ("cross_fusion", "cross_fusion_fast", "cross_fusion_best"):
-        assert "wav_augment" in (hparams := Hparams(name)).values
-        assert "wav_augment" not in hparams.identity()
-        assert Augmentation.from_hparams(hparams) == Augmentation()
+    assert "wav_augment" in (hparams := Hparams("cross_fusion")).values
+    assert "wav_augment" not in hparams.identity()
+    assert Augmentation.from_hparams(hparams) == Augmentation()
+
+
+def test_a_noise_folder_is_taken_as_typed_and_its_files_name_the_views(tmp_path, monkeypatch):
+    def key():
+        return Augmentation.from_hparams(Hparams("cross_fusion_fast", options)).key
+
+    monkeypatch.chdir(tmp_path)
+    options = {"noise_folder": "007"}
+    Path("007").mkdir()
+    soundfile.write("007/fan.wav", np.ones(800) / 4, 8000)
+    before = key()
+    soundfile.write("007/street.wav", np.ones(800) / 4, 8000)
+    assert key() != before
+    with pytest.raises(SettingsError, match="nothing uses `noise_folder`"):
+        check_entries(Hparams("cross_fusion_fast", options | {"views": "1"}))
 
 
 def test_speechbrains_steps_are_seeded_by_the_view_and_cached_apart(

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ser_plugins.corpora import Clip
-from ser_plugins.training.weighting import balanced_weights, rival_labels
+from ser_plugins.training.weighting import balanced_weights, label_masks
 
 
 def clips_of(**corpora):
@@ -41,10 +41,10 @@ def test_a_handful_of_clips_does_not_count_as_a_whole_corpus():
 
 def test_a_corpus_says_nothing_against_a_label_that_it_lacks():
     clips = clips_of(full={"angry": 1, "bored": 1, "sad": 1}, part={"angry": 1, "sad": 1})
-    rivals = rival_labels(clips, ["angry", "bored", "sad"])
-    assert rivals == [[True] * 3] * 3 + [[True, False, True]] * 2
+    label_mask = label_masks(clips, ["angry", "bored", "sad"])
+    assert label_mask == [[True] * 3] * 3 + [[True, False, True]] * 2
 
 
 def test_a_manifest_for_each_label_still_tells_them_apart():
     clips = clips_of(first={"angry": 1}, second={"sad": 1})
-    assert rival_labels(clips, ["angry", "sad"]) == [[True, True]] * 2
+    assert label_masks(clips, ["angry", "sad"]) == [[True, True]] * 2
