@@ -26,7 +26,7 @@ encoder: facebook/wav2vec2-base-960h
 encoder_layers: 6
 frame_layers: [3]
 second_encoder: openai/whisper-large-v3-turbo
-second_encoder_layers: 24
+second_encoder_layers: 22  # with more, an export would pass ONNX's limit of 2 GB
 second_frame_layers: [20]
 padding_keys: true
 frame_dropout: 0.15

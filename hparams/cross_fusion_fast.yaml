@@ -39,7 +39,7 @@ wav_augment:
 encoder: openai/whisper-base
 encoder_layers: 3
 frame_layers: [3]
-padding_keys: false  # they matter from the middle layers on
+padding_keys: true  # stand-ins for the 30 s of padding that Whisper was trained with
 frame_dropout: 0.15
 units: true  # also give the probe each feed-forward unit's mean activation
 freeze: true

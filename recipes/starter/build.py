@@ -22,8 +22,9 @@ OPTIONS = {
     "frame_layers": "[4]",
     "padding_keys": "true",
     "views": "2",
-    "epochs": "0",  # ordinary speech has one label, and so would teach the fusion nothing
+    "epochs": "0",  # validation on the training corpora cannot show that a fusion helps elsewhere
 }
+OPEN_PROBE = "!new:ser_plugins.fusion.RidgeProbe {penalty: 0.3, deviation_floor: 4}"
 BACKGROUNDS_NOTE = (
     "Its training clips were mixed with backgrounds from EmoSpeech "
     "(github.com/RakshakTeam/emospeech-dataset-v1), under CC BY-NC-SA 4.0."
@@ -43,16 +44,16 @@ def build(
     work: Path = Path("results/starter"),
 ) -> None:
     """Train each starter, score it on speech that it never heard, and put it in the package."""
-    open_sources = {"emodb": emodb, "librispeech": librispeech, "ami": ami}
-    everything = data_options(work, open_sources | {"ravdess": ravdess, "nemo": nemo})
+    ordinary = {"librispeech": librispeech, "ami": ami}
+    sources = {"emodb": emodb, "ravdess": ravdess, "nemo": nemo} | ordinary
+    options = data_options(work, sources) | {"protocol": "loco", "merge_labels": "calm=neutral"}
     tests = [emotale_manifest(work, emotale), *sorted((work / UNHEARD).glob("*.csv"))]
+    noise = {"noise_folder": str(backgrounds)}
+    _build("starter", options | noise, work, tests, "cc-by-nc-sa-4.0", [BACKGROUNDS_NOTE])
 
-    options = {"protocol": "loco", "merge_labels": "calm=neutral", "noise_folder": str(backgrounds)}
-    _build("starter", everything | options, work, tests, "cc-by-nc-sa-4.0", [BACKGROUNDS_NOTE])
-    options = {"protocol": "kfold"}  # with one acted corpus, none can be left out
-    _build(
-        "starter-open", data_options(work, open_sources) | options, work, tests, "apache-2.0", []
-    )
+    # Beside one acted corpus, ordinary speech teaches only that any other voice is neutral.
+    options = data_options(work, {"emodb": emodb}) | {"protocol": "kfold", "folds": "5"}
+    _build("starter-open", options | {"probe": OPEN_PROBE}, work, tests, "apache-2.0", [])
 
 
 def _build(

@@ -24,6 +24,9 @@ class RidgeProbe(Plugin, nn.Module):
         penalty: The ridge penalty, per feature. Of several, the one that gives left-out
             training speakers the lowest log loss is used. With several corpora, whole corpora
             are left out instead, for the penalty and for the logits' scale.
+        deviation_floor: So many median deviations are added to each statistic's own, since one that
+            hardly varies in training can swing widely in a new corpus. Within one corpus that
+            costs a little, so by default it is 0 with one corpus, and 4 with several.
     """
 
     weight: Tensor  # [features + 1, classes]; the last row is the bias
@@ -31,8 +34,13 @@ class RidgeProbe(Plugin, nn.Module):
     centred: Tensor  # the same, for statistics less their speaker's offset
     half_trust: Tensor  # k in the weight n / (n + k) of n enrolment clips; infinite if unknown
 
-    def __init__(self, penalty: float | Sequence[float] = 0.3) -> None:
+    def __init__(
+        self, penalty: float | Sequence[float] = 0.3, deviation_floor: float | None = None
+    ) -> None:
         super().__init__()
+        if (deviation_floor or 0) < 0:
+            raise SettingsError(f"the probe's deviation_floor cannot be {deviation_floor}")
+        self.deviation_floor = deviation_floor
         self.penalties = list(penalty) if isinstance(penalty, Sequence) else [penalty]
         if not self.penalties or min(self.penalties) <= 0:
             raise SettingsError(f"the probe's penalty must be above zero, not {penalty}")
@@ -69,7 +77,7 @@ class RidgeProbe(Plugin, nn.Module):
         centred = torch.zeros_like(self.centred)
         by_speaker, by_corpus, enrolled, speakers, penalty = [], [], [], [], None
         for rows in shards(batches, size):
-            ridge = Ridge(rows, self.weight.shape[1])
+            ridge = Ridge(rows, self.weight.shape[1], self.deviation_floor)
             # A shard takes its share of the penalty, so that the mean is close to one big fit.
             share = len(rows.emotions) / size
             penalty = penalty or _best_penalty(ridge, self.penalties)

@@ -16,7 +16,7 @@ from ser_plugins.levels.precision import full_precision
 SHARD_ROWS = 6000  # solved at once; more are solved in shards and averaged, in the same memory
 GROUPS = 24  # of speakers or corpora, left out in turn; further ones share the groups
 GRAM_BLOCK = 384
-DEVIATION_FLOOR = 4  # in median deviations. It gains across corpora, and loses a little within one
+DEVIATION_FLOOR = 4  # with several corpora; see `RidgeProbe`
 
 
 class Rows(NamedTuple):
@@ -34,13 +34,14 @@ class Ridge:
     The statistics, a run's largest tensor, are standardised in place.
     """
 
-    def __init__(self, rows: Rows, classes: int) -> None:
+    def __init__(self, rows: Rows, classes: int, deviation_floor: float | None = None) -> None:
         self.rows = rows
         shares = rows.weights / rows.weights.sum()
         self.mean = shares @ rows.statistics
         deviation = rows.statistics.std(0, correction=0) + 1e-4
-        # A statistic that hardly varies in the training data can swing widely in a new corpus.
-        floor = DEVIATION_FLOOR * deviation.median() * (len(rows.corpora.unique()) > 1)
+        if deviation_floor is None:
+            deviation_floor = DEVIATION_FLOOR if len(rows.corpora.unique()) > 1 else 0
+        floor = deviation_floor * deviation.median()
         self.scale = (deviation + floor) * (deviation / (deviation + floor)).norm()
         self.features = rows.statistics.sub_(self.mean).div_(self.scale)
         # The 1 is an intercept. Without it, centring would leak held-out rows into each fit.

@@ -72,6 +72,14 @@ def test_several_corpora_calibrate_it_for_a_new_one():
     assert log_loss(fit(seen._replace(corpora=corpora[:150]))) < 0.7 * log_loss(fit(seen))
 
 
+def test_with_several_corpora_a_statistic_that_hardly_varies_cannot_sway_it():
+    rows = make_rows(90, signal=3)
+    rows.statistics[:, -1] *= 0.001
+    alone, several = (fit(rows._replace(corpora=torch.arange(90) % n)).weight for n in (1, 3))
+    assert alone[-2].abs().max() > 10 * alone[:-2].abs().max()
+    assert several[-2].abs().max() < 0.1 * several[:-2].abs().max()
+
+
 def test_the_symmetric_product_in_blocks(monkeypatch):
     monkeypatch.setattr(ridge, "GRAM_BLOCK", 7)
     problem = ridge.Ridge(make_rows(30, signal=1), classes=3)
