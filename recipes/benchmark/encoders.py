@@ -5,7 +5,7 @@ from pathlib import Path
 from ser_plugins.storage import atomic
 
 PEER = "facebook/wav2vec2-base-960h"
-WHISPERS = {"tiny": (384, 4), "base": (512, 6), "small": (768, 12)}  # width and layers
+WHISPERS = {"base": (512, 6, 80), "large-v3-turbo": (1280, 32, 128)}  # width, layers and mel bands
 
 
 def write_random_encoders(folder: Path) -> None:
@@ -15,8 +15,9 @@ def write_random_encoders(folder: Path) -> None:
     with atomic(folder / PEER) as draft:
         transformers.Wav2Vec2Model(transformers.Wav2Vec2Config()).save_pretrained(draft)
         transformers.Wav2Vec2FeatureExtractor().save_pretrained(draft)
-    for size, (width, layers) in WHISPERS.items():
+    for size, (width, layers, bands) in WHISPERS.items():
         config = transformers.WhisperConfig(
+            num_mel_bins=bands,
             d_model=width,
             encoder_layers=layers,
             encoder_attention_heads=width // 64,
@@ -24,4 +25,5 @@ def write_random_encoders(folder: Path) -> None:
             decoder_layers=0,
         )
         with atomic(folder / f"openai/whisper-{size}") as draft:
-            transformers.WhisperModel(config).save_pretrained(draft)
+            model = transformers.WhisperModel(config)
+            (model.half() if width > 1000 else model).save_pretrained(draft)  # as the real ones are

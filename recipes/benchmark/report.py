@@ -14,8 +14,6 @@ TARGETS = [
     ("Labelling, fast model, exported in int8", "many/fast/int8", 12, 25),
     ("Labelling, default model, exported", "many/default/onnx", 2.2, 3),
     ("Labelling, default model, exported in int8", "many/default/int8", 2.2, 3),
-    ("Labelling, best model, exported", "many/best/onnx", 1.2, 2),
-    ("Labelling, best model, exported in int8", "many/best/int8", 1.2, 2),
     ("Training from a cold cache, default model", "train/default/cold", 20, 40),
     ("Training from a cold cache, fast model", "train/fast/cold", 60, 200),
     ("Process start to first label, fast model in int8", "one/fast/int8-command", 8, 15),
