@@ -68,6 +68,7 @@ def test_a_temperature_from_validation_reaches_the_test_and_the_saved_model(trai
         np.testing.assert_allclose(stored(calibrated, part), expected, atol=1e-5)
     model = EmotionClassifier.from_hparams(calibrated.model)
     clip = next(clip for clip in demo.clips if clip.speaker in fold["test_speakers"])
+    model.recognizer.familiarity = None  # a fold's file holds probabilities before flattening
     scores = model.predict(clip.path).scores
     ratios = [np.log(scores[label]) for label in model.labels] - np.log(expected[0])
     assert np.abs(ratios).max() < 0.05 < np.abs(np.log(stored(run, "test")[0] / expected[0])).max()
