@@ -1,5 +1,6 @@
 """Shared fixtures: a private cache, a tiny random encoder, and one small trained run."""
 
+import logging
 import os
 import subprocess
 import sys
@@ -28,6 +29,13 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SER_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def plain_logging():
+    """Undo what the command line set up in an earlier test, so that `caplog` gets the log."""
+    logger = logging.getLogger("ser_plugins")
+    logger.handlers, logger.propagate = [], True
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from ser_plugins import EmotionClassifier
-from ser_plugins.inference import location
 from ser_plugins.inference.loading import open_model
 from ser_plugins.inference.location import STARTERS, locate_model
 
@@ -36,10 +35,8 @@ def test_each_loads_by_name_and_states_its_terms(name, restricted):
     assert ("license: cc-by-nc-sa-4.0" in (STARTERS[name] / "README.md").read_text()) == restricted
 
 
-def test_the_first_use_says_that_it_is_not_for_commercial_use(tmp_path, monkeypatch):
-    warnings = []  # not `caplog`, which hears nothing once another test has run the command line
-    monkeypatch.setattr(location.logger, "warning", warnings.append)
+def test_the_first_use_says_that_it_is_not_for_commercial_use(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("SER_CACHE", str(tmp_path / "new"))
     for name in ("starter-open", "starter", "starter"):
         locate_model(name)
-    assert ["not for commercial use" in message for message in warnings] == [True]
+    assert ["not for commercial use" in message for message in caplog.messages] == [True]
