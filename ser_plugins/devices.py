@@ -1,12 +1,16 @@
 """Where the networks run."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
 from ser_plugins.errors import SettingsError
+
+# For data loaders. Python's default would import PyTorch again in each, and need a `__main__` guard.
+START_METHOD = "fork" if sys.platform == "linux" else None
 
 
 def choose_device(asked: str | torch.device | None = None) -> str:

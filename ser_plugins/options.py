@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from ser_plugins.errors import SettingsError
 
-Model = TypeVar("Model", bound=BaseModel)
 Options = Mapping[str, str | list[str] | bool]
 
 
@@ -49,7 +48,7 @@ def refuse_unknown(options: Mapping[str, Any], known: Collection[str]) -> None:
             raise SettingsError(f"there is no option --{name}: {hint}")
 
 
-def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
+def validate[Model: BaseModel](model: type[Model], values: Mapping[str, Any]) -> Model:
     """Build `model` from `values`, ignoring unknown names. All errors are reported on one line."""
     for name, field in model.model_fields.items():
         if values.get(name) is True and field.annotation is not bool:

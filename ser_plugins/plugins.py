@@ -5,13 +5,12 @@ import logging
 import sys
 from collections.abc import Iterator, Mapping
 from importlib.metadata import entry_points
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from ser_plugins.errors import ModelError
 
 ENTRY_POINT_GROUP = "ser_plugins"
 
-Kind = TypeVar("Kind")
 
 _registry: dict[str, type["Plugin"]] = {}
 
@@ -86,7 +85,7 @@ def build(description: Any) -> Any:
     return _registry[name](**build(description["settings"]))
 
 
-def registered(kind: type[Kind]) -> list[type[Kind]]:
+def registered[Kind](kind: type[Kind]) -> list[type[Kind]]:
     """Every concrete plugin class of one kind, those of installed packages included."""
     _import_installed()
     return [

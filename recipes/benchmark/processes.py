@@ -12,15 +12,13 @@ from dataclasses import dataclass
 from math import inf
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from recipes.benchmark import ENVIRONMENT
 from ser_plugins.errors import SerError
 
 ROOT = Path(__file__).resolve().parents[2]
 SER = [sys.executable, "-c", "from ser_plugins.cli import main; main()"]  # all that `ser` does
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ def worker(module: str) -> list[str]:
     return [sys.executable, "-m", f"{__package__}.{module}"]
 
 
-def apart(function: Callable[..., Result], *arguments: Any) -> Result:
+def apart[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """Call in another process. Linux counts this one's peak memory into each of its children's."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()

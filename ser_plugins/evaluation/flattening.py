@@ -1,12 +1,10 @@
 """Flatter probabilities for speech that a model was not calibrated on: short, or unfamiliar."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-
-Array = TypeVar("Array", bound=Any)  # NumPy's, or PyTorch's while a model is exported
 
 UNFAMILIAR = 1.0  # A greater distance from the training data is unfamiliar.
 UNFAMILIAR_NOTE = (
@@ -42,10 +40,11 @@ def flatten(
     return flatter if distance is None else flatten_unfamiliar(flatter, distance)
 
 
-def flatten_unfamiliar(probabilities: Array, distance: Array) -> Array:
+def flatten_unfamiliar[Array: Any](probabilities: Array, distance: Array) -> Array:
     """Mix in uniform probabilities, by `distance`, [..., 1].
 
     A temperature would not do: far from the training data, the logits have no bound.
+    The arrays are NumPy's, or PyTorch's while a model is exported.
     """
     uniform = _MOST_UNIFORM * ((distance - _MIX_FROM) / (_MIX_TO - _MIX_FROM)).clip(0, 1)
     return (1 - uniform) * probabilities + uniform / probabilities.shape[-1]

@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import islice
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,7 +18,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.data import DataLoader
 
 from ser_plugins.audio import SAMPLE_RATE
-from ser_plugins.devices import without_tf32
+from ser_plugins.devices import START_METHOD, without_tf32
 from ser_plugins.inference.workers import on_cores
 
 SECONDS_PER_GIGABYTE = 15  # of a batch; wav2vec2's first layers then take a third of the memory
@@ -31,9 +31,6 @@ FILES_PER_JOB = 8
 # Not cuDNN's, which compiles a kernel for each new length, and so takes five times as long.
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
-Item = TypeVar("Item")
-Info = TypeVar("Info")
-Result = TypeVar("Result")
 # A recording's segments, by what is to run on them, such as each member of an ensemble.
 Segments = Mapping[Any, Sequence[Tensor]]
 Packed = tuple[Tensor, list[tuple[Any, dict[Hashable, list[int]]]]]
@@ -53,7 +50,7 @@ class Runner:
         self.forward, self.device, self.precision = forward, torch.device(device), precision
         self.batch_seconds = batch_seconds(self.device)
 
-    def map(
+    def map[Item, Info, Result](
         self,
         items: Iterable[Item],
         cut: Callable[[Item], tuple[Info, Segments]],
@@ -154,6 +151,7 @@ def _in_processes(pack: Callable[[Any], Packed], files: list[str]) -> Iterable[P
         batch_size=None,
         collate_fn=pack,
         num_workers=min(torch.get_num_threads(), MOST_PROCESSES),
+        multiprocessing_context=START_METHOD,
         generator=torch.Generator(),  # or it would draw from the caller's
     )
 

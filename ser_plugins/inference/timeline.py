@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import tee
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +23,6 @@ SMOOTHING = 2.0  # Seconds.
 _WINDOW = 4 * SAMPLE_RATE  # The most that is labelled of a phrase that is still being spoken.
 _MIXING_WINDOW = 0.096  # Seconds that several channels are held back: a quarter of an update.
 Tracks = dict[int | None, Iterable[np.ndarray]]
-Blended = TypeVar("Blended", bound=Prediction)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +112,7 @@ def smooth(stretches: Iterable[Stretch], seconds: float, threshold: float) -> It
         yield _blend(stretch, same_channel, np.divide(overlaps, sum(overlaps)), threshold)
 
 
-def _blend(
+def _blend[Blended: Prediction](
     own: Blended, others: Sequence[Prediction], weights: np.ndarray, threshold: float = 0.0
 ) -> Blended:
     means = weights @ np.array([list(other.scores.values()) for other in others])

@@ -8,10 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from threading import Thread
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MOST_WORKERS = 8  # more would wait for Python's lock, so further cores become their threads
 AHEAD = 8  # items for each worker: enough that one long clip leaves no other worker idle
@@ -23,7 +19,7 @@ def share_out(cores: int) -> tuple[int, int]:
     return cores // threads, threads
 
 
-def in_threads(
+def in_threads[Item, Result](
     work: Callable[[Item], Result],
     items: Iterable[Item],
     workers: int,
@@ -43,7 +39,9 @@ def in_threads(
         pool.shutdown(cancel_futures=True)
 
 
-def on_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def on_cores[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """`map(work, items)`, with PyTorch's threads shared out among several workers."""
     import torch
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Sampler
 
 from ser_plugins.corpora import Clip
+from ser_plugins.devices import START_METHOD
 from ser_plugins.levels import stack_levels
 from ser_plugins.model import Batch
 from ser_plugins.tasks.base import Targets
@@ -79,6 +80,7 @@ def make_loader(
     options = {
         "num_workers": workers,
         "persistent_workers": workers > 0 and device != "cpu",
+        "multiprocessing_context": START_METHOD if workers else None,
         **options,
     }
     return make_dataloader(dataset, batch_sampler=sampler, collate_fn=_collate, **options)
