@@ -9,7 +9,7 @@ import torch
 
 from ser_plugins.errors import SettingsError
 
-# For data loaders. Python's default would import PyTorch again in each, and need a `__main__` guard.
+# For data loaders. Python's default imports PyTorch again in each, and needs a `__main__` guard.
 START_METHOD = "fork" if sys.platform == "linux" else None
 
 
