@@ -1,0 +1,165 @@
+"""Whether two models differ on the same clips: a sign-flip permutation test, paired by speaker."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import false_discovery_control
+
+from ser_plugins.evaluation.calibration import CONFIDENCE_BINS, confidence_bins
+from ser_plugins.evaluation.intervals import LEVEL, _figures
+from ser_plugins.evaluation.pairing import Units, find_units, match_clips
+from ser_plugins.evaluation.predictions import Predictions
+
+FIGURES = ("ua", "wa", "macro_f1", "ece", "log_loss")
+ALPHA = round(1 - LEVEL, 9)
+EXACT_UNITS = 13  # up to here every swap is tried, and beyond it as many random ones
+MAX_BLOCKS = 1000  # more units are swapped in random blocks, which keeps the test valid and fast
+
+
+class Difference(NamedTuple):
+    a: float
+    b: float
+    interval: tuple[float, float] | None  # of b - a, or None if the units are too few to bound it
+    p_value: float  # two-sided
+
+    @property
+    def change(self) -> float:
+        return self.b - self.a
+
+    @property
+    def significant(self) -> bool:
+        return self.p_value <= ALPHA
+
+
+@dataclass(frozen=True)
+class Comparison:
+    figures: dict[str, Difference]  # as `metrics.score` names them
+    recalls: dict[str, Difference]  # by label
+    moved: list[str]  # the labels whose recall differs, at a false discovery rate of ALPHA
+    clips: int
+    paired_by: str
+    units: int
+    notes: list[str]
+
+    @property
+    def too_few(self) -> bool:
+        """Whether no result at all could be significant."""
+        return _smallest_p_value(self.units) > ALPHA
+
+
+def compare(a: Predictions, b: Predictions, *, by_speaker: bool = True) -> Comparison:
+    """B less A, on the same clips in any order. Raises DataError if the clips differ.
+
+    If the models are alike, swapping their answers for any speaker is as likely as what was seen.
+    Without `by_speaker`, recordings are swapped, and the result holds only for these speakers.
+    """
+    order, notes = match_clips(a.clips, b.clips)
+    b = Predictions(b.labels, [b.clips[place] for place in order], b.probabilities[order])
+    units, other_units = (find_units(side.clips, by_speaker) for side in (a, b))
+    if len({*zip(units.of_clip, other_units.of_clip, strict=True)}) > min(
+        units.size, other_units.size
+    ):
+        notes.append("A and B disagree on the speakers, so the one with fewer was followed.")
+        units = min(units, other_units, key=lambda found: found.size)
+    if unshared := sorted({*a.labels} ^ {*b.labels}):
+        notes.append(f"Only one of the models can answer {', '.join(unshared)}.")
+
+    tested = sorted({clip.label for clip in a.clips})
+    blocks = units.of_clip
+    if units.size > MAX_BLOCKS:
+        blocks = np.random.default_rng(0).permutation(units.size)[blocks] % MAX_BLOCKS
+    differences = _test(*(_sums(side, tested, blocks) for side in (a, b)), len(tested))
+    figures = dict(zip(FIGURES, differences, strict=False))
+    recalls = dict(zip(tested, differences[len(FIGURES) :], strict=True))
+    adjusted = np.atleast_1d(false_discovery_control([each.p_value for each in recalls.values()]))
+    moved = [label for label, p_value in zip(tested, adjusted, strict=True) if p_value <= ALPHA]
+    notes += _unit_notes(units)
+    return Comparison(figures, recalls, moved, len(order), units.kind, units.size, notes)
+
+
+def _sums(predictions: Predictions, tested: list[str], blocks: np.ndarray) -> np.ndarray:
+    """[blocks, sums]: clips, answers, hits and loss by class, then overconfidence by bin."""
+    labels, targets, correct = predictions.labels, predictions.targets, predictions.correct
+    columns = [labels.index(label) for label in tested]
+    likelihoods = predictions.probabilities[np.arange(len(targets)), targets].clip(min=1e-7)
+
+    def total(keys: np.ndarray, values: np.ndarray | int, width: int) -> np.ndarray:
+        sums = np.zeros((blocks.max() + 1, width))
+        np.add.at(sums, (blocks, keys), values)
+        return sums
+
+    by_class = (targets, 1), (predictions.predicted, 1), (targets, correct)
+    parts = [
+        total(keys, values, len(labels))[:, columns]
+        for keys, values in (*by_class, (targets, -np.log(likelihoods)))
+    ]
+    confidences = predictions.confidences
+    gaps = total(confidence_bins(confidences), confidences - correct, CONFIDENCE_BINS)
+    return np.hstack([*parts, gaps])
+
+
+def _scores(sums: np.ndarray, classes: int) -> np.ndarray:
+    """[draws, sums] to [draws, FIGURES and then the recalls]."""
+    clips, answers, hits, losses, gaps = np.split(sums, classes * np.arange(1, 5), axis=1)
+    accuracies, recalls = np.split(_figures(clips, answers, hits), [3], axis=1)
+    ece, log_loss = np.abs(gaps).sum(1) / clips.sum(1), (losses / clips).mean(1)
+    return np.column_stack([accuracies, ece, log_loss, recalls])
+
+
+def _test(a: np.ndarray, b: np.ndarray, classes: int) -> list[Difference]:
+    swaps = _swaps(len(a))
+    exchanged = swaps @ (b - a)
+    scores_a = _scores(a.sum(0) + exchanged, classes)
+    scores_b = _scores(b.sum(0) - exchanged, classes)
+    changes = scores_b - scores_a
+    # Swapping some units takes twice their part out of the change. Over their share of the figure,
+    # that part estimates the change, and the estimates' quantiles invert the test (Hartigan, 1969).
+    parts = ((changes[0] - changes) / 2).round(12)
+    clips = a[:, :classes]
+    of_class = swaps @ clips / clips.sum(0)
+    balanced, plain = of_class.mean(1), swaps @ clips.sum(1) / clips.sum()
+    shares = np.column_stack([balanced, plain, balanced, plain, balanced, of_class])
+    p_values = (2 * np.minimum((parts <= 0).mean(0), (parts >= 0).mean(0))).clip(max=1)
+    rank = int(ALPHA / 2 * len(swaps))
+    low, negated_high = (
+        np.partition(
+            np.divide(sign * parts, shares, out=np.full_like(parts, -np.inf), where=shares > 0),
+            rank,
+            axis=0,
+        )[rank]
+        for sign in (1, -1)
+    )
+    rows = np.column_stack([scores_a[0], scores_b[0], low, 0 - negated_high, p_values]).tolist()
+    return [
+        Difference(of_a, of_b, (low, high) if np.isfinite(low) else None, p_value)
+        for of_a, of_b, low, high, p_value in rows
+    ]
+
+
+def _swaps(units: int) -> np.ndarray:
+    """[draws, units] of 0 and 1. The first draw swaps nothing."""
+    if units <= EXACT_UNITS:
+        return (np.arange(2**units)[:, None] >> np.arange(units) & 1).astype(float)
+    swaps = np.random.default_rng(0).integers(2, size=(2**EXACT_UNITS, units), dtype=bool)
+    swaps[0] = False
+    return swaps.astype(float)
+
+
+def _smallest_p_value(units: int) -> float:
+    return 2 / 2 ** min(units, EXACT_UNITS)
+
+
+def _unit_notes(units: Units) -> list[str]:
+    notes = []
+    if units.kind != "speakers":
+        notes.append(
+            f"The test is paired by {units.kind}, not by speaker alone. Where they share a voice,"
+            " the result may not hold for other speakers."
+        )
+    if (smallest := _smallest_p_value(units.size)) > ALPHA:
+        notes.append(
+            f"Too few {units.kind}: with {units.size}, no p-value can be below {smallest:.2g} and"
+            f" no {LEVEL:.0%} interval is bounded."
+        )
+    return notes
