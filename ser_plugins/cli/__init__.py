@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from ser_plugins.cli.cache import cache
+from ser_plugins.cli.compare import compare
 from ser_plugins.cli.evaluate import evaluate
 from ser_plugins.cli.export import export
 from ser_plugins.cli.inspect import inspect
@@ -50,6 +51,7 @@ def _options(
 app.command(**OPEN_ENDED)(train)
 app.command()(predict)
 app.command(**OPEN_ENDED)(evaluate)
+app.command()(compare)
 app.command(**OPEN_ENDED)(inspect)
 app.command()(export)
 app.command()(publish)

@@ -31,6 +31,13 @@ class Difference(NamedTuple):
     def significant(self) -> bool:
         return self.p_value <= ALPHA
 
+    def cells(self, scale: float = 100, digits: int = 1) -> list[str]:
+        """The change, its interval and the p-value, as a table shows them."""
+        values = (self.change, *(self.interval or ()))
+        change, *bounds = (f"{scale * value:+z.{digits}f}" for value in values)
+        p_value = "<0.001" if self.p_value < 0.001 else f"{self.p_value:.3f}"
+        return [change, " to ".join(bounds) or "unbounded", p_value]
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -69,7 +76,7 @@ def compare(a: Predictions, b: Predictions, *, by_speaker: bool = True) -> Compa
     blocks = units.of_clip
     if units.size > MAX_BLOCKS:
         blocks = np.random.default_rng(0).permutation(units.size)[blocks] % MAX_BLOCKS
-    differences = _test(*(_sums(side, tested, blocks) for side in (a, b)), len(tested))
+    differences = _test(_sums(a, tested, blocks), _sums(b, tested, blocks), len(tested))
     figures = dict(zip(FIGURES, differences, strict=False))
     recalls = dict(zip(tested, differences[len(FIGURES) :], strict=True))
     adjusted = np.atleast_1d(false_discovery_control([each.p_value for each in recalls.values()]))

@@ -1,5 +1,6 @@
 """Matching two sets of predictions clip by clip, and the units that a paired test may swap."""
 
+import filecmp
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from itertools import takewhile
@@ -9,6 +10,8 @@ import numpy as np
 
 from ser_plugins.corpora import Clip
 from ser_plugins.errors import DataError
+
+CHECKED_COPIES = 200
 
 Keys = Callable[[Sequence[Clip]], Sequence[Hashable]]
 
@@ -36,9 +39,12 @@ def match_clips(a: Sequence[Clip], b: Sequence[Clip]) -> tuple[list[int], list[s
         in_a, in_b = _places(keys(a)), _places(keys(b))
         if in_a.keys() == in_b.keys():
             order = [in_b[key] for key in in_a]
-            _check_labels(a, [b[place] for place in order])
-            moved = "The clips lie in different folders, and were matched by name, not by audio."
-            return order, [moved] if keys is _relative_paths else []
+            pairs = [(one, b[place]) for one, place in zip(a, order, strict=True)]
+            _check_labels(pairs)
+            if keys is not _relative_paths:
+                return order, []
+            _check_copies(pairs)
+            return order, ["The clips lie in different folders, and were matched by name."]
         only_a = [a[place] for key, place in in_a.items() if key not in in_b]
         only_b = [b[place] for key, place in in_b.items() if key not in in_a]
         faults.append((only_a, only_b))
@@ -105,10 +111,19 @@ def _relative_paths(clips: Sequence[Clip]) -> list[Hashable]:
     ]
 
 
-def _check_labels(a: Sequence[Clip], b: Sequence[Clip]) -> None:
-    if changed := [
-        (one, other) for one, other in zip(a, b, strict=True) if one.label != other.label
-    ]:
+def _check_copies(pairs: Sequence[tuple[Clip, Clip]]) -> None:
+    """Where both folders still exist, a sample of their files must be equal."""
+    for one, other in pairs[:: 1 + len(pairs) // CHECKED_COPIES]:
+        if (
+            one.path.is_file()
+            and other.path.is_file()
+            and not filecmp.cmp(one.path, other.path, shallow=False)
+        ):
+            raise DataError(f"the test clips differ: {other.path} is not a copy of {one.path}")
+
+
+def _check_labels(pairs: Sequence[tuple[Clip, Clip]]) -> None:
+    if changed := [(one, other) for one, other in pairs if one.label != other.label]:
         one, other = changed[0]
         raise DataError(
             f"the test clips differ: {len(changed):,} with another label, such as"
