@@ -8,40 +8,17 @@ published_on:
 
 settings:
   paper:
-    expert1:
-      <<: &published_input {mel_bands: null, piece_hop_seconds: 1.0, lr: 0.001}
-      hparams: expert1_cnn
-      batch_size: 100
-      image_size: [310, 310]
-      filters: [64, 96, 96]
-      dense: 1024
-      dropout: 0.7
-      time_flip: 0.5
-      frequency_flip: 0.5
-    expert2:
-      <<: *published_input
-      hparams: expert2_gru
-      batch_size: 300
-      components: 513
-      summaries: [mean]
-      dropout: 0.5
-      noise: 0.0
-    expert3:
-      <<: *published_input
-      hparams: expert3_crnn
-      batch_size: 100
-      filters: [64, 96, 96]
-      crnn_dense: 128
-      crnn_width: 1024
-      dropout: 0.5
-      noise: 0.0
-      crnn_loss: 0.0
-    ensemble: {hparams: ensemble}
+    expert1: {hparams: expert1_cnn_paper}
+    expert2: {hparams: expert2_gru_paper}
+    expert3: {hparams: expert3_crnn_paper}
+    ensemble: {hparams: ensemble_paper}
+    soft_ensemble: {hparams: ensemble}
   light:
     expert1: {hparams: expert1_cnn}
     expert2: {hparams: expert2_gru}
     expert3: {hparams: expert3_crnn}
     ensemble: {hparams: ensemble}
+    soft_ensemble: {hparams: ensemble}
 
 variants:
   plain_cnn: &plain_cnn {model: expert1, channels: [!new:ser_plugins.experts.Augmentation {}]}
@@ -63,10 +40,10 @@ variants:
   both_levels: {model: expert3, pooling: last}
   expert3: {model: expert3}
 
-  soft: &ensemble {model: ensemble, members: [expert1, expert2, expert3], rule: soft}
-  weighted_vote: {<<: *ensemble, rule: weighted_vote}
+  weighted_vote: &ensemble {model: ensemble, members: [expert1, expert2, expert3], rule: weighted_vote}
   first_scheme: {<<: *ensemble, rule: first_scheme}
   second_scheme: {<<: *ensemble, rule: second_scheme}
+  soft: {<<: *ensemble, model: soft_ensemble, rule: soft}
 
 tables:
   expert1:

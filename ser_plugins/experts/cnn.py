@@ -29,6 +29,8 @@ class DoubleChannelCnn(Expert):
         pooled_size: The last feature maps are averaged down to this [time, frequency] size.
         draws: Random pieces of each clip in a training batch. Testing takes every piece.
         averaging: The decay of the moving average of the weights.
+        slopes: Two of an image's planes are the spectrogram's slopes. Otherwise it is grey.
+        group_norm: Normalise after each pooling.
     """
 
     def __init__(
@@ -48,6 +50,8 @@ class DoubleChannelCnn(Expert):
         dropout: float,
         draws: int,
         averaging: float,
+        slopes: bool = True,
+        group_norm: bool = True,
     ) -> None:
         if len(image_size) != 2 or min(image_size) < 2:
             raise SettingsError("--image_size takes two numbers from 2 up: time, then frequency")
@@ -57,7 +61,12 @@ class DoubleChannelCnn(Expert):
         self.channels = nn.ModuleList(channels)
         self.standardizer = Standardizer(spectrogram.width)
         self.image_size, self.draws = list(image_size), draws
-        cnns = nn.ModuleList(_channel(filters, pooled_size, dense, dropout) for _ in channels)
+        cnns = nn.ModuleList(
+            _channel(
+                Convolutions(filters, slopes, group_norm), filters[-1], pooled_size, dense, dropout
+            )
+            for _ in channels
+        )
         self.layers = nn.ModuleDict({"channels": cnns, "head": ArousalHead(width, self.groups)})
 
     def prepare(self, batches: Iterable[Batch], size: int) -> None:
@@ -81,13 +90,13 @@ class DoubleChannelCnn(Expert):
 
 
 def _channel(
-    filters: Sequence[int], pooled_size: Sequence[int], dense: int, dropout: float
+    convolutions: Convolutions, maps: int, pooled_size: Sequence[int], dense: int, dropout: float
 ) -> nn.Module:
     return nn.Sequential(
-        Convolutions(filters),
+        convolutions,
         nn.AdaptiveAvgPool2d((pooled_size[0], pooled_size[1])),
         nn.Flatten(),
-        nn.Linear(filters[-1] * math.prod(pooled_size), dense),
+        nn.Linear(maps * math.prod(pooled_size), dense),
         nn.ReLU(),
         nn.Dropout(dropout),
     )

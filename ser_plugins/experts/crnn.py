@@ -25,6 +25,9 @@ class Crnn(Plugin, nn.Module):
 
     Args:
         recurrent: Without the BLSTM and its attention, it is the paper's plain CNN.
+        layers: Of the BLSTM.
+        slopes: Two of an image's planes are the spectrogram's slopes. Otherwise it is grey.
+        group_norm: Normalise after each pooling.
     """
 
     def __init__(
@@ -35,18 +38,21 @@ class Crnn(Plugin, nn.Module):
         width: int,
         dropout: float,
         recurrent: bool = True,
+        layers: int = 1,
+        slopes: bool = True,
+        group_norm: bool = True,
     ) -> None:
         super().__init__()
-        self.recurrent = recurrent
+        self.recurrent, self.layers = recurrent, layers
         self.filters, self.hidden, self.width, self.dropout = filters, hidden, width, dropout
-        self.convolutions = Convolutions(filters)
+        self.convolutions = Convolutions(filters, slopes, group_norm)
         self.dense = nn.Sequential(nn.Linear(2 * hidden, dense), nn.ReLU(), nn.Linear(dense, width))
 
     def connect(self, bins: int, classes: int) -> None:
         """Build the layers whose sizes come from the expert: the BLSTM and the CRNN's own head."""
         step_width = self.filters[-1] * math.ceil(bins / 2 ** len(self.filters))
         self.reader = (
-            RnnEncoder(nn.LSTM, step_width, self.hidden, layers=1, dropout=self.dropout)
+            RnnEncoder(nn.LSTM, step_width, self.hidden, self.layers, self.dropout)
             if self.recurrent
             else _MeanOverTime(step_width, 2 * self.hidden)
         )
@@ -79,6 +85,7 @@ class MultiLevelCrnn(Expert):
         crnn_loss: The weight of a second loss, on the CRNN's own prediction.
         warm_start_epochs: For this many epochs only the CRNN trains, and it makes the predictions.
         averaging: The decay of the moving average of the weights.
+        clip_outliers: Limit the standardised functionals to five deviations.
     """
 
     warm_start_left: Tensor  # in epochs; it is over once this is negative
@@ -102,6 +109,7 @@ class MultiLevelCrnn(Expert):
         crnn_loss: float,
         warm_start_epochs: int,
         averaging: float,
+        clip_outliers: bool = True,
     ) -> None:
         super().__init__(labels, conditioner, spectrogram, pieces, objective, dense, averaging)
         if not (crnn or functionals):
@@ -110,7 +118,7 @@ class MultiLevelCrnn(Expert):
         self.standardizer = Standardizer(spectrogram.width)
         self.functionals = Functionals(pieces, functionals) if functionals else None
         width = self.functionals.width if self.functionals else 0
-        self.scaler = Scaler(width, noise)
+        self.scaler = Scaler(width, noise, clip_outliers)
         if crnn:
             crnn.connect(spectrogram.width, len(labels))
             width += crnn.width

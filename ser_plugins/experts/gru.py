@@ -33,6 +33,7 @@ class AttentionGru(Expert):
             frame to frame). The paper has the mean alone.
         noise: The deviation of the noise that training adds to the standardised summaries.
         averaging: The decay of the moving average of the weights.
+        clip_outliers: Limit the standardised summaries to five deviations.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class AttentionGru(Expert):
         dropout: float,
         pooling: str,
         averaging: float,
+        clip_outliers: bool = True,
     ) -> None:
         if not summaries or not set(summaries) <= SUMMARIES.keys():
             raise SettingsError(f"--summaries takes one or more of {', '.join(SUMMARIES)}")
@@ -59,7 +61,7 @@ class AttentionGru(Expert):
         rnn = RnnEncoder(nn.GRU, width, hidden, layers, dropout, pooling, bidirectional)
         super().__init__(labels, conditioner, spectrogram, pieces, objective, rnn.width, averaging)
         self.augmentation, self.pca, self.summaries = augmentation, pca, summaries
-        self.scaler = Scaler(width, noise)
+        self.scaler = Scaler(width, noise, clip_outliers)
         self.layers = nn.ModuleDict({"reader": rnn, "head": nn.Linear(rnn.width, len(labels))})
 
     def prepare(self, batches: Iterable[Batch], size: int) -> None:

@@ -21,34 +21,41 @@ class Convolutions(nn.Sequential):
     """[pieces, time, bins] through convolution, 2 × 2 max-pooling and ReLU for each of `filters`.
 
     As published, the first kernel is 3 × 3, the others are 5 × 5, and an image has three planes.
-    Here they are the spectrogram and its slopes along both axes, where the paper has colours.
+    They are the spectrogram and its `slopes` along both axes, or else a grey image's three colours.
     """
 
-    def __init__(self, filters: Sequence[int]) -> None:
+    def __init__(
+        self, filters: Sequence[int], slopes: bool = True, group_norm: bool = True
+    ) -> None:
         super().__init__()
+        self.slopes = slopes
         if not filters or min(filters) < 1:
             raise SettingsError("--filters takes a count above 0 for each convolution")
         for stage, (inputs, outputs) in enumerate(pairwise([PLANES, *filters])):
             self.append(nn.Conv2d(inputs, outputs, 5 if stage else 3, padding="same"))
             self.append(nn.MaxPool2d(2, ceil_mode=True))
-            self.append(nn.GroupNorm(1, outputs))
+            self.append(nn.GroupNorm(1, outputs) if group_norm else nn.Identity())
             self.append(nn.ReLU())
 
     def forward(self, pieces: Tensor) -> Tensor:
-        slopes = (SLOPE_GAIN * slope for slope in torch.gradient(pieces, dim=(1, 2)))
+        planes = [pieces] * PLANES
+        if self.slopes:
+            planes[1:] = (SLOPE_GAIN * slope for slope in torch.gradient(pieces, dim=(1, 2)))
         # Channels last is the fastest layout on a CPU.
-        return super().forward(torch.stack([pieces, *slopes], dim=-1).permute(0, 3, 1, 2))
+        return super().forward(torch.stack(planes, dim=-1).permute(0, 3, 1, 2))
 
 
 class Scaler(Standardizer):
-    """Standardises, clips outliers, and in training adds noise whose deviation is `noise`."""
+    """Standardises, may clip outliers, and in training adds noise whose deviation is `noise`."""
 
-    def __init__(self, width: int, noise: float) -> None:
+    def __init__(self, width: int, noise: float, clip_outliers: bool = True) -> None:
         super().__init__(width)
-        self.noise = noise
+        self.noise, self.clip_outliers = noise, clip_outliers
 
     def forward(self, values: Tensor) -> Tensor:
-        scaled = super().forward(values).clamp(-MAX_Z_SCORE, MAX_Z_SCORE)
+        scaled = super().forward(values)
+        if self.clip_outliers:
+            scaled = scaled.clamp(-MAX_Z_SCORE, MAX_Z_SCORE)
         return scaled + self.noise * torch.randn_like(scaled) if self.training else scaled
 
 

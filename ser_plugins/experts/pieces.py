@@ -47,15 +47,19 @@ class Pieces(Plugin):
     Args:
         seconds: The length of a piece.
         hop_seconds: The most time from the start of one piece to the start of the next.
+        fixed_grid: Pieces start exactly a hop apart, in training too, and a remainder is dropped.
     """
 
-    def __init__(self, seconds: float = 1.0, hop_seconds: float = 1.0) -> None:
+    def __init__(
+        self, seconds: float = 1.0, hop_seconds: float = 1.0, fixed_grid: bool = False
+    ) -> None:
         if seconds < SHORTEST_PIECE:
             raise SettingsError(f"--piece_seconds must be at least {SHORTEST_PIECE}")
         if not 0 < hop_seconds <= seconds:
             raise SettingsError("--piece_hop_seconds must be above 0, and at most --piece_seconds")
         self.frames = math.ceil(seconds * SAMPLE_RATE / HOP)
         self.hop = math.ceil(hop_seconds * SAMPLE_RATE / HOP)
+        self.fixed_grid = fixed_grid
 
     def cut(self, spectrograms: Sequences, jitter: bool = False) -> tuple[Tensor, list[int]]:
         """Every piece of a batch, [pieces, frames, bins], and how many each clip gave.
@@ -65,7 +69,7 @@ class Pieces(Plugin):
         pieces = []
         for clip in _unpadded(spectrograms):
             starts = self._starts(clip.shape[0])
-            if jitter:
+            if jitter and not self.fixed_grid:
                 starts += torch.randint_like(starts, self.hop + 1) - self.hop // 2
                 starts = starts.clamp(0, self._spare(len(clip)))
             pieces.append(_windows(clip, starts, self.frames))
@@ -73,10 +77,10 @@ class Pieces(Plugin):
 
     def draw(self, spectrograms: Sequences, count: int) -> tuple[Tensor, list[int]]:
         """Like `cut`, but `count` pieces from anywhere in each clip."""
-        pieces = [
-            _windows(clip, torch.randint(self._spare(len(clip)) + 1, (count,)), self.frames)
-            for clip in _unpadded(spectrograms)
-        ]
+        pieces, step = [], self.hop if self.fixed_grid else 1
+        for clip in _unpadded(spectrograms):
+            starts = step * torch.randint(self._spare(len(clip)) // step + 1, (count,))
+            pieces.append(_windows(clip, starts, self.frames))
         return torch.cat(pieces), [count] * len(pieces)
 
     def cut_waveform(self, waveform: Tensor) -> Tensor:
@@ -87,7 +91,9 @@ class Pieces(Plugin):
     def _starts(self, length: int) -> Tensor:
         """A rounded `torch.linspace`, written so that ONNX keeps the clip's length dynamic."""
         spare = torch.as_tensor(length - self.frames).clamp(min=0)
-        gaps: Any = (spare + self.hop - 1) // self.hop
+        gaps: Any = (spare if self.fixed_grid else spare + self.hop - 1) // self.hop
+        if self.fixed_grid:
+            return torch.arange(gaps + 1) * self.hop
         steps, stride = torch.arange(gaps + 1), (spare / gaps.clamp(min=1)).double()
         starts = (steps * stride).where(2 * steps < gaps, spare - (gaps - steps) * stride)
         return starts.float().round().long()

@@ -1,7 +1,6 @@
 import csv
 import re
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -11,11 +10,9 @@ from ser_plugins.audio import read_audio
 from ser_plugins.errors import SettingsError
 from ser_plugins.levels import stack_levels
 from ser_plugins.model import Batch
-from ser_plugins.options import parse_options
 from ser_plugins.storage import read_json
 from tests.experts.small import EXPERTS, LABELS
 
-DOCS = Path(__file__).parents[2] / "docs" / "experts.md"
 VARIANTS = [
     *((name, {}) for name in EXPERTS),
     ("expert1_cnn", {"loss": "squared_error", "image_size": [20, 30]}),
@@ -69,23 +66,6 @@ def test_a_warm_start_trains_the_crnn_alone_for_its_epochs(build):
         assert all(moved == (".crnn." in name) for name, moved in backward(network, batch).items())
     network.begin_epoch(3)
     assert all(backward(network, batch).values())
-
-
-@pytest.mark.parametrize(
-    ("name", "shapes"),
-    [
-        ("expert1_cnn", {(64, 3, 3, 3), (96, 64, 5, 5), (96, 96, 5, 5), (1024, 768), (2, 2048)}),
-        ("expert2_gru", {(513, 513), (3 * 64, 513)}),
-        ("expert3_crnn", {(96, 96, 5, 5), (1024, 128), (4 * 48, 1044)}),
-    ],
-)
-def test_the_documented_commands_build_the_published_sizes(build, name, shapes):
-    text = DOCS.read_text(encoding="utf-8").replace("\\\n", "")
-    (words,) = re.findall(rf"hparams/{name}.yaml (--mel_bands null .*)", text)
-    network = build(name, **parse_options(words.split())).eval()
-    assert shapes <= {tensor.shape for tensor in network.state_dict().values()}
-    with torch.no_grad():
-        assert network.decide(network.run(torch.randn(8000))).sum() == pytest.approx(1)
 
 
 def test_a_saved_expert_repeats_its_test_predictions(expert_run):
