@@ -14,7 +14,7 @@ from ser_plugins.training.hparams import built_in_hparams
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
-NETWORKS = [name for name in built_in_hparams() if name != "ensemble"]
+NETWORKS = [name for name in built_in_hparams() if not name.startswith("ensemble")]
 FINE_TUNED = ("cross_fusion_paper", "co_attention")
 
 

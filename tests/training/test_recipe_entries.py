@@ -147,7 +147,7 @@ def test_no_entry_is_ignored(extended, few_clips, tmp_path, lines, message):
 def test_entries_are_used_through_references_and_aliases(extended):
     lines = ["a: {b: 1}", "seed: !ref <a[b]> + 1", "c: &c {num_workers: 0}"]
     Hparams(extended(*lines, "dataloader_options: {<<: *c}")).refuse_unused(NETWORK_ENTRIES)
-    for name in built_in_hparams().keys() - {"ensemble"}:
+    for name in built_in_hparams().keys() - {"ensemble", "ensemble_paper"}:
         Hparams(name).refuse_unused(NETWORK_ENTRIES)
 
 
