@@ -54,6 +54,7 @@ tables:
   ablations:
     title: The ten ablations (the paper's table 4)
     folds: [10]
+    baselines: [concatenated]
     note: S is the spectrogram, M the MFCCs, W wav2vec2, and G the gender task.
     rows:
       - {name: S alone, variant: spectrogram, published: {10: [60.59, 60.90]}}

@@ -52,8 +52,16 @@ class Table(Entry):
     figures: list[Literal["wa", "ua", "macro_f1", "gender_ua"]] = ["wa", "ua"]
     by_class: bool = False  # precision, recall and F1 of each label, in place of `figures`
     by_arousal: bool = False  # score expert 1's two groups of emotions, not the emotions
-    baselines: list[str] = []  # variants: a column gives each row's UA over the best of them
+    baselines: list[str] = []  # variants: rows are tested against their best, or the first row
     note: str | None = None
+
+    @model_validator(mode="after")
+    def _baselines_are_rows(self) -> Self:
+        if self.baselines and self.by_class:
+            raise ValueError("a table by class has no baselines")
+        if unknown := {*self.baselines} - {row.variant for row in self.rows}:
+            raise ValueError(f"the baseline {min(unknown)} is not one of its rows")
+        return self
 
 
 class Source(Entry):

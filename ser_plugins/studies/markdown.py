@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ser_plugins.studies.baselines import against_baseline
 from ser_plugins.studies.design import Table
 from ser_plugins.studies.results import Result, figures_of
 from ser_plugins.tables import markdown_table, markdown_text
@@ -15,18 +16,21 @@ TITLES = {
     "recall": "Recall",
     "f1": "F1",
 }
+PAIRED = ("UA over baseline", "Its 95% interval", "p")
 NONE = "–"
 
 
 def tabulate(table: Table, results: Sequence[Result], caption: Sequence[str]) -> str:
     """The title, the table, `caption`, and why each marked figure is not comparable."""
     reasons = list(dict.fromkeys(reason for result in results for reason in result.caveats))
+    differences, notes = against_baseline(table, results)
+    paired = [each.cells() if each else [NONE] * len(PAIRED) for each in differences]
     rows = [
-        dict(_cells(table, results, result, label, reasons))
-        for result in results
+        dict(_cells(table, results, result, label, reasons, cells if any(differences) else []))
+        for result, cells in zip(results, paired, strict=True)
         for label in result.measured
     ]
-    sentences = [*caption, *filter(None, [table.note])]
+    sentences = [*caption, *filter(None, [table.note]), *notes]
     paragraphs = [
         f"### {markdown_text(table.title)}",
         markdown_table(list(rows[0]), [list(row.values()) for row in rows]),
@@ -37,7 +41,12 @@ def tabulate(table: Table, results: Sequence[Result], caption: Sequence[str]) ->
 
 
 def _cells(
-    table: Table, results: Sequence[Result], result: Result, label: str | None, reasons: list[str]
+    table: Table,
+    results: Sequence[Result],
+    result: Result,
+    label: str | None,
+    reasons: list[str],
+    paired: list[str],
 ) -> Iterator[tuple[str, str]]:
     """One line's cells, each with its column's title."""
     measured, published = result.measured[label], result.published.get(label, {})
@@ -49,12 +58,7 @@ def _cells(
         yield TITLES[figure], _percent(measured.get(figure))
         if figure == "ua":
             yield "95% interval", " to ".join(map(_percent, measured["intervals"]["ua"]))
-    if label is None:
-        baselines = (
-            r for r in results if r.row.variant in table.baselines and r.folds == result.folds
-        )
-        if scores := [baseline.measured[None]["ua"] for baseline in baselines]:
-            yield "UA over the best single model", f"{100 * (measured['ua'] - max(scores)):+.1f}"
+    yield from zip(PAIRED, paired, strict=False)
     if any(other.published for other in results):
         numbers = ", ".join(str(reasons.index(reason) + 1) for reason in result.caveats)
         marks = numbers and f" ({numbers})"

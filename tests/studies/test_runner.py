@@ -76,7 +76,7 @@ def test_a_table_shows_its_runs_scores_beside_the_published_ones(study, tables):
         f"{100 * scores['plain']['wa']:.1f}",
     ]
     gain = 100 * (scores["plain"]["ua"] - scores["small"]["ua"])
-    assert plain["UA over the best single model"] == f"{gain:+.1f}"
+    assert plain["UA over baseline"] == f"{gain:+z.1f}"
     assert (small["Published WA"], plain["Published WA"]) == ("60.25", "50 (1)")
     assert "(1) Not comparable: the published figure is from 10 folds." in tables[0]
     assert "synthetic" in tables[0]
