@@ -1,10 +1,16 @@
-"""A timeline as subtitles, or as a Praat annotation. Both are UTF-8 text."""
+"""A timeline as subtitles, or as a file for an annotation tool. All are UTF-8 text."""
 
 import html
-from collections.abc import Iterable, Sequence
+import json
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
 
 from praatio.utilities.textgrid_io import getTextgridAsStr
 
+from ser_plugins.corpora.tiers import EMOTION, WARNING, Tier
 from ser_plugins.inference.timeline import Stretch
 
 
@@ -18,10 +24,11 @@ def clock(seconds: float) -> str:
 
 
 def webvtt(stretches: Iterable[Stretch]) -> str:
-    """A cue for each stretch, whose voice is its channel, and a note for a warning."""
+    """A cue for each stretch, whose voice is its speaker and channel, and a note for a warning."""
     cues = ["WEBVTT\n"]
     for stretch in stretches:
-        voice = f"<v channel {stretch.channel}>" if stretch.channel else ""
+        tier = _tier(stretch)
+        voice = f"<v {html.escape(tier.name, quote=False)}>" if any(tier) else ""
         text = html.escape(_one_line(stretch.label), quote=False)
         cues.append(f"{clock(stretch.start)} --> {clock(stretch.end)}\n{voice}{text}\n")
         if stretch.warning:
@@ -30,16 +37,16 @@ def webvtt(stretches: Iterable[Stretch]) -> str:
 
 
 def textgrid(stretches: Sequence[Stretch], seconds: float = 0.0) -> str:
-    """An interval tier for each channel with speech and for a warning, `seconds` long."""
+    """An interval tier for each speaker and channel, and for a warning, `seconds` long."""
     seconds = max([seconds, *(stretch.end for stretch in stretches)])
     intervals = {
-        f"channel {channel}" if channel else "emotion": [
-            (s.start, s.end, _one_line(s.label)) for s in stretches if s.channel == channel
-        ]
-        for channel in channels_of(stretches)
+        name: sorted(
+            (s.start, s.end, _one_line(s.label)) for s in stretches if _tier(s).name == name
+        )
+        for name in _tier_names(stretches) or [EMOTION]
     }
-    if stretches and (warning := stretches[-1].warning):
-        intervals["warning"] = [(0, seconds, _one_line(warning))]
+    if warning := _warning(stretches):
+        intervals[WARNING] = [(0, seconds, warning)]
     span = {"xmin": 0, "xmax": seconds}
     tiers = [
         {"class": "IntervalTier", "name": name, "entries": entries, **span}
@@ -48,9 +55,81 @@ def textgrid(stretches: Sequence[Stretch], seconds: float = 0.0) -> str:
     return getTextgridAsStr({"tiers": tiers, **span}, "long_textgrid", includeBlankSpaces=True)
 
 
+def audacity(stretches: Sequence[Stretch]) -> str:
+    """A region label for each stretch, as in `angry [speaker Ann]`. A warning is a point label."""
+    labels = [(0.0, 0.0, f"{WARNING}: {warning}")] if (warning := _warning(stretches)) else []
+    for stretch in stretches:
+        tier = f" [{_tier(stretch).name}]" if any(_tier(stretch)) else ""
+        labels.append((stretch.start, stretch.end, _one_line(stretch.label) + tier))
+    return "".join(f"{start:.6f}\t{end:.6f}\t{text}\n" for start, end, text in labels)
+
+
+def label_studio(recording: Path, stretches: Sequence[Stretch], seconds: float) -> str:
+    """A list of one task, whose prediction has a region for each stretch."""
+    results = []
+    for number, stretch in enumerate(stretches, start=1):
+        labels = {"label": stretch.label, "tier": any(_tier(stretch)) and _tier(stretch).name}
+        results += [  # Results with one id are one region.
+            {
+                "id": f"region{number}",
+                "from_name": control,
+                "to_name": "audio",
+                "type": "labels",
+                "original_length": seconds,
+                "value": {"start": stretch.start, "end": stretch.end, "labels": [label]},
+            }
+            for control, label in labels.items()
+            if label
+        ]
+    data = {
+        "audio": _local_files_url(recording),
+        "tiers": [{"value": name} for name in _tier_names(stretches) if name != EMOTION],
+        WARNING: _warning(stretches),
+    }
+    task = {"data": data, "predictions": [{"model_version": "ser", "result": results}]}
+    return json.dumps([task], indent=2, ensure_ascii=False) + "\n"
+
+
+class AnnotationFormat(NamedTuple):
+    """`write(recording, stretches, seconds)` gives the text of one recording's file."""
+
+    suffix: str
+    write: Callable[[Path, Sequence[Stretch], float], str]
+
+
+FORMATS: dict[str, AnnotationFormat] = {
+    "vtt": AnnotationFormat(".vtt", lambda recording, stretches, seconds: webvtt(stretches)),
+    "textgrid": AnnotationFormat(
+        ".TextGrid", lambda recording, stretches, seconds: textgrid(stretches, seconds)
+    ),
+    "audacity": AnnotationFormat(".txt", lambda recording, stretches, seconds: audacity(stretches)),
+    "labelstudio": AnnotationFormat(".json", label_studio),
+}
+
+
 def channels_of(stretches: Iterable[Stretch]) -> list[int | None]:
     """The channels with speech, in order, or the mix."""
     return [*sorted({stretch.channel for stretch in stretches if stretch.channel})] or [None]
+
+
+def _tier(stretch: Stretch) -> Tier:
+    return Tier(stretch.speaker, stretch.channel)
+
+
+def _tier_names(stretches: Iterable[Stretch]) -> list[str]:
+    tiers = sorted(map(_tier, stretches), key=lambda tier: (tier.channel or 0, tier.speaker or ""))
+    return list(dict.fromkeys(tier.name for tier in tiers))
+
+
+def _warning(stretches: Iterable[Stretch]) -> str:
+    return _one_line(next((stretch.warning for stretch in stretches if stretch.warning), None))
+
+
+def _local_files_url(recording: Path) -> str:
+    """The document root is the working directory, or the file system's for a file outside it."""
+    path = Path(os.path.abspath(recording))
+    root = Path.cwd() if path.is_relative_to(Path.cwd()) else path.anchor
+    return f"/data/local-files/?d={quote(os.fsencode(path.relative_to(root).as_posix()))}"
 
 
 def _one_line(label: str | None) -> str:

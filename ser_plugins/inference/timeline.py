@@ -32,6 +32,7 @@ class Stretch(Prediction):
     start: float
     end: float
     channel: int | None = None
+    speaker: str | None = None
 
 
 def tracks_of(audio: Any, sample_rate: float | None, per_channel: bool) -> Tracks:
