@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ser_plugins.audio.files import find_files, is_audio
+from ser_plugins.corpora.annotations.corpus import format_of
 from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.corpora.records import Clip, Entry, LeftOut
 from ser_plugins.corpora.stray_tables import find_tables
@@ -28,14 +29,21 @@ class LabelFolders(Corpus):
                 f"--layout {layout}: join {', '.join(_LEVELS)} with slashes, label among them"
             )
         self.tables: list[Path] = []  # Those that the last `read` came upon.
+        self._annotations: list[Path] = []
 
     def remarks(self) -> Iterator[str]:
         for table in self.tables:
             yield f"{table}: Not read, since labels come from the folders. --manifest reads it."
+        if self._annotations:
+            yield (
+                f"{self._annotations[0]}: Not read, nor is any other annotation file, since "
+                "labels come from the folders. Give the whole folder as --manifest to read them."
+            )
 
     def read(self, folder: Path) -> Iterator[Entry]:
         parents, files = {}, find_files(folder)
         self.tables = find_tables(folder, files)
+        self._annotations = [p for p in files if p not in self.tables and format_of(p)]
         for path in files:
             names = path.relative_to(folder).parts[:-1]
             if is_audio(path):

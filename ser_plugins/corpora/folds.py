@@ -2,11 +2,11 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Literal, get_args
 
 from ser_plugins.corpora.groups import Group, draw_held_out, group_clips, stratified_folds
-from ser_plugins.corpora.overlap import SharedAudio
+from ser_plugins.corpora.overlap import SharedAudio, file_of
 from ser_plugins.corpora.records import Clip, Dataset, Fold
 from ser_plugins.errors import DataError, SettingsError
 
@@ -168,6 +168,8 @@ def _fold(
         )
     elif _speakers(train) & _speakers(valid):
         notes.append("The given split shares speakers between training and validation.")
+    if _unattributed_files(test) & _unattributed_files(train):
+        notes.append("Segments of one recording are in both training and test.")
     return Fold(train, valid, test, notes, dataset.speaker_independent and not on_both_sides)
 
 
@@ -196,7 +198,8 @@ def _absent_classes(
 
 
 def _too_few(dataset: Dataset, detail: str) -> DataError:
-    way_out = ", or split by clip with --ignore_speakers" if _speakers(dataset.clips) else ""
+    is_grouped = any(clip.speaker or clip.split_by_recording for clip in dataset.clips)
+    way_out = ", or split by clip with --ignore_speakers" if is_grouped else ""
     return DataError(
         f"too few {_unit(dataset)}: training, validation and test each need their own, "
         f"and {detail}. Add more{way_out}"
@@ -208,7 +211,11 @@ def _unit(dataset: Dataset) -> str:
 
 
 def _speakers(clips: list[Clip]) -> set[str]:
-    return {clip.speaker for clip in clips if clip.speaker}
+    return {clip.known_speaker for clip in clips if clip.known_speaker}
+
+
+def _unattributed_files(clips: list[Clip]) -> set[Hashable]:
+    return {file_of(clip) for clip in clips if not clip.known_speaker}
 
 
 def _with_aliases(speakers: set[str], shared: SharedAudio) -> set[str]:

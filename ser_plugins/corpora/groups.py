@@ -21,7 +21,7 @@ class Group:
     def __init__(self, rank: int, clips: list[Clip]) -> None:
         self.rank = rank
         self.clips = clips
-        self.speaker = clips[0].speaker
+        self.speaker = clips[0].known_speaker
         self.gender = clips[0].gender
         self.labels = {clip.label for clip in clips}
 
@@ -36,12 +36,13 @@ def group_clips(clips: list[Clip], shared: SharedAudio | None = None) -> list[Gr
     whole_recordings = len(set(map(_recording, clips))) >= _ENOUGH_RECORDINGS
 
     def unit(clip: Clip) -> Hashable:
-        return clip.speaker or (_recording(clip), whole_recordings or clip.start)
+        is_whole = whole_recordings or clip.split_by_recording
+        return clip.known_speaker or (_recording(clip), is_whole or clip.start)
 
     # Identical clips do not join their groups, which would change the folds of stored runs.
     links = [
         (unit(one), unit(other))
-        for one, other in shared.links([clip for clip in clips if not clip.speaker])
+        for one, other in shared.links([clip for clip in clips if not clip.known_speaker])
         if one.digest != other.digest
     ]
     units = dict.fromkeys(map(unit, clips))

@@ -75,7 +75,9 @@ def survey(options: DataOptions) -> tuple[Dataset, Findings, list[str]]:
         # Published benchmarks keep a public corpus's identical clips, so they are kept here too.
         findings.add(found, keep_own_copies=isinstance(corpus, NamedFiles))
     if options.ignore_speakers:
-        findings.clips = [replace(clip, speaker=None) for clip in findings.clips]
+        findings.clips = [
+            replace(c, speaker=None, split_by_recording=False) for c in findings.clips
+        ]
     remarks += [*respellings, *_source_remarks(sources, findings.clips)]
     if 0 < sum(not clip.split for clip in findings.clips) < len(findings.clips):
         notes.append("Only part of the data comes split: the rest counts as training data.")
@@ -129,7 +131,7 @@ def _source_remarks(sources: list[Source], clips: list[Clip]) -> Iterator[str]:
     used = {clip.corpus for clip in clips}
     if used and (unused := [source.name for source in sources if _corpus_name(source) not in used]):
         yield f"No clip is used of {', '.join(unused)}."
-    counts = Counter(speaker for speaker, _ in {(c.speaker, c.corpus) for c in clips} if speaker)
+    counts = Counter(name for name, _ in {(c.known_speaker, c.corpus) for c in clips} if name)
     if shared := sorted(speaker for speaker, count in counts.items() if count > 1):
         names = textwrap.shorten(", ".join(shared), 200, placeholder=" …")
         yield f"Speakers in several sources, each taken for one person: {names}."

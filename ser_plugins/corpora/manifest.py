@@ -29,6 +29,7 @@ from ser_plugins.corpora.vocabulary import (
     label_key,
     number_of,
     plain,
+    speaker_of,
     split_in_table,
     splits_named,
 )
@@ -36,8 +37,7 @@ from ser_plugins.errors import AudioError, DataError
 
 _DATA_ROOT = re.compile(r"^(\{data_(root|folder)\}|\$data_(root|folder))/")  # SpeechBrain's.
 _NESTED = re.compile(r"""[\[{]\s*[{"']""")  # JSON, or Python's way to print a list.
-_NO_SPEAKER = ("unknown", "unk", "none", "unidentified", "unknownspeaker")
-_SHORTEST_STRETCH = 0.02  # Seconds. Anything shorter comes of a wrong unit or separator.
+SHORTEST_STRETCH = 0.02  # Seconds. Anything shorter comes of a wrong unit or separator.
 _MOST_NUMBERED_CLASSES = 10  # Where some are fractions.
 
 
@@ -181,7 +181,7 @@ class _RowReader:
         return Clip(
             path,
             label,
-            None if is_missing(speaker) or plain(speaker) in _NO_SPEAKER else speaker,
+            speaker_of(speaker),
             gender_of(cells["gender"]),
             *self._stretch(path, cells),
             split,
@@ -195,7 +195,7 @@ class _RowReader:
             if not duration:
                 raise DataError("the duration is 0")
             end = None if start is None else start + duration
-        if end is not None and 0 < end - (start or 0) < _SHORTEST_STRETCH:
+        if end is not None and 0 < end - (start or 0) < SHORTEST_STRETCH:
             raise DataError(
                 f"the stretch from {start or 0:g} s to {end:g} s is too short for speech: "
                 "check the unit, and write numbers without a thousands separator"

@@ -46,6 +46,11 @@ def _speaker_notes(clips: list[Clip]) -> Iterator[str]:
             f"There is no speaker information for {_some(unknown, clips)}, so the score is not "
             "speaker-independent: expect a lower one on new voices."
         )
+    if local := sum(clip.speaker != clip.known_speaker for clip in clips):
+        yield (
+            f"Speakers are told apart only within a recording in {_some(local, clips)}, so the "
+            "score is not speaker-independent: one person may be in several recordings."
+        )
 
 
 def _gender_notes(clips: list[Clip]) -> Iterator[str]:

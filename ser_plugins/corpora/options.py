@@ -88,13 +88,14 @@ class DataOptions(BaseModel):
     )
     data_folder: _Paths = Field(
         default=(),
-        description="a known corpus, or one folder per label; repeat it for several "
-        "(with a manifest, the folder that its paths start from)",
+        description="a known corpus, one folder per label, or recordings with annotation files; "
+        "repeat it for several (with a manifest, the folder that its paths start from)",
     )
     manifest: _Paths = Field(
         default=(),
         description="a CSV, TSV, xlsx, JSON Lines or SpeechBrain JSON file with path and label, "
-        "and optionally speaker, gender, start, end, channel, split and licence; "
+        "and optionally speaker, gender, start, end, channel, split and licence; or a TextGrid, "
+        "an Audacity label track, a Label Studio export or a folder of those; "
         "repeat it for several",
     )
     columns: Annotated[dict[str, list[str]], BeforeValidator(_columns)] = Field(

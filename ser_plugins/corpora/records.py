@@ -29,9 +29,16 @@ class Clip:
     corpus: str = field(default="", compare=False)  # The name of its corpus, folder or manifest.
     warning: str | None = field(default=None, compare=False)  # What is missing of damaged audio.
     speech_seconds: float = field(default=0.0, compare=False)  # As the check found them.
+    # Its recording stays on one side of a split, and its speaker's name holds only there.
+    split_by_recording: bool = field(default=False, compare=False, kw_only=True)
     # The check fills these too. They show which clips share audio.
     file_digest: str = field(default="", compare=False, repr=False)
     fingerprint: Fingerprint | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def known_speaker(self) -> str | None:
+        """The speaker, if the name means the same person in every recording."""
+        return None if self.split_by_recording else self.speaker
 
 
 class LeftOut(NamedTuple):
@@ -80,7 +87,7 @@ class Dataset:
     @property
     def speaker_independent(self) -> bool:
         """Whether every clip's speaker is known. A fold says whether its split is, too."""
-        return all(clip.speaker for clip in self.clips)
+        return all(clip.known_speaker for clip in self.clips)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """From the options to the corpora that they mean, each with its folder."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from inspect import signature
 from pathlib import Path
 from typing import NamedTuple
 
 from ser_plugins.audio import find_audio
+from ser_plugins.audio.files import find_files
+from ser_plugins.corpora.annotations.corpus import Annotations, format_of
 from ser_plugins.corpora.columns import share_columns
 from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.corpora.demo import Demo
@@ -14,7 +16,7 @@ from ser_plugins.corpora.folders import LabelFolders
 from ser_plugins.corpora.iemocap import IEMOCAP
 from ser_plugins.corpora.manifest import Manifest
 from ser_plugins.corpora.options import DataOptions
-from ser_plugins.corpora.vocabulary import plain, splits_named
+from ser_plugins.corpora.vocabulary import is_emotion, plain, splits_named
 from ser_plugins.errors import DataError, SettingsError
 from ser_plugins.plugins import registered
 
@@ -75,7 +77,8 @@ def _named_sources(pairs: list[tuple[Corpus, Path]]) -> list[Source]:
     sources, counts = [], Counter(corpus.name for corpus, _ in pairs)
     for corpus, folder in pairs:
         name = folder.name if isinstance(corpus, LabelFolders) else corpus.name
-        if isinstance(corpus, Manifest) and counts[name] > 1:
+        is_part = isinstance(corpus, Annotations) and corpus.is_of_one_recording
+        if isinstance(corpus, Manifest) and counts[name] > 1 and not is_part:
             name = f"{corpus.file.absolute().parent.name}/{name}"
         sources.append(Source(corpus, folder, name))
     return sources
@@ -93,7 +96,24 @@ def _manifests(options: DataOptions) -> list[Manifest]:
     if not (files := list(dict.fromkeys(options.manifest))):
         return []
     splits = splits_named([file.stem for file in files])
-    return list(map(Manifest, map(str, files), share_columns(files, options.columns), splits))
+    tables = [file for file in files if not (file.is_dir() or format_of(file))]
+    shares = dict(
+        zip(tables, share_columns(tables, options.columns) if tables else [], strict=True)
+    )
+    return [
+        Manifest(str(file), shares[file], split)
+        if file in shares
+        else _annotations(file, {} if tables else options.columns, split)
+        for file, split in zip(files, splits, strict=True)
+    ]
+
+
+def _annotations(
+    path: Path, columns: Mapping[str, list[str]], split: str | None = None
+) -> Annotations:
+    if twice := [column for column, names in columns.items() if names[1:]]:
+        raise SettingsError(f"--columns: annotation files take one name for the {twice[0]}")
+    return Annotations(str(path), {column: names[0] for column, names in columns.items()}, split)
 
 
 def _corpora(options: DataOptions, folders: list[Path]) -> list[Corpus]:
@@ -104,7 +124,7 @@ def _corpora(options: DataOptions, folders: list[Path]) -> list[Corpus]:
         return [_named(corpus, known) for corpus in options.corpus]
     if options.layout and folders:
         return [known[LabelFolders.name]] * len(folders)
-    return [_recognise(folder, known) for folder in folders] or [Demo()]
+    return [_recognise(folder, known, options) for folder in folders] or [Demo()]
 
 
 def _known_corpora(options: DataOptions) -> dict[str, Corpus]:
@@ -134,13 +154,21 @@ def _named(wanted: str | Corpus, known: dict[str, Corpus]) -> Corpus:
     raise SettingsError(f"unknown corpus {wanted!r}: choose from {', '.join(sorted(known))}")
 
 
-def _recognise(folder: Path, known: dict[str, Corpus]) -> Corpus:
+def _is_annotated(folder: Path, audio: list[Path]) -> bool:
+    """Folders that are named for emotions give the labels, whatever files lie in them."""
+    names = {name for path in audio for name in path.relative_to(folder).parts[:-1]}
+    return not any(map(is_emotion, names)) and any(map(format_of, find_files(folder)))
+
+
+def _recognise(folder: Path, known: dict[str, Corpus], options: DataOptions) -> Corpus:
     files = find_audio(folder)
-    if not files:
-        raise DataError(f"{folder}: holds no audio files")
     counts = Counter(name for name in known for path in files if known[name].recognises(path))
     found = sorted(name for name, count in counts.items() if count >= _STRAY * len(files))
     if not found:
+        if _is_annotated(folder, files):
+            return _annotations(folder, options.columns)
+        if not files:
+            raise DataError(f"{folder}: holds no audio files")
         return known[LabelFolders.name]
     if len(found) == 1 and counts[found[0]] >= _CERTAIN * len(files):
         return known[found[0]]

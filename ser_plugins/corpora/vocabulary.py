@@ -39,6 +39,7 @@ _WORDS = {form: word for word, forms in _FORMS.items() for form in (word, *forms
 # Other words for an emotion, which some sets of labels tell apart from it.
 _SYNONYMS = {"joy": "happy", "ps": "surprised", "afraid": "fearful", "scared": "fearful"}
 _SIDES = {**dict.fromkeys(("left", "l", "a"), 1), **dict.fromkeys(("right", "r", "b"), 2)}
+_NO_SPEAKER = ("unknown", "unk", "none", "unidentified", "unknownspeaker")
 _EMPTY = re.compile(r"#?n\.?[/.]?a|<na>|nan|nat|null|\\n|[-–—]*")
 # A spreadsheet's errors in any language, such as #REF!, #¿NOMBRE?, #N/D and Err:502, and a
 # person's question mark.
@@ -48,6 +49,10 @@ _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 
 def gender_of(word: str) -> Gender | None:
     return _GENDERS.get(plain(word))
+
+
+def speaker_of(name: str) -> str | None:
+    return None if is_missing(name) or plain(name) in _NO_SPEAKER else name
 
 
 def split_of(word: str) -> str | None:

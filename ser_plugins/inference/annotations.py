@@ -127,7 +127,7 @@ def _warning(stretches: Iterable[Stretch]) -> str:
 
 def _local_files_url(recording: Path) -> str:
     """The document root is the working directory, or the file system's for a file outside it."""
-    path = Path(os.path.abspath(recording))
+    path = Path(os.path.normpath(recording.absolute()))  # A link is served under its own name.
     root = Path.cwd() if path.is_relative_to(Path.cwd()) else path.anchor
     return f"/data/local-files/?d={quote(os.fsencode(path.relative_to(root).as_posix()))}"
 

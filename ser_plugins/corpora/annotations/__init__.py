@@ -1,0 +1,1 @@
+"""Reading back what was labelled in Praat, ELAN, Audacity or Label Studio."""
