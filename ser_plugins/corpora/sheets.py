@@ -20,7 +20,7 @@ _HEADER_WITHIN = 30  # Rows.
 _SWALLOWED_ROW = re.compile(rf"[\r\n].*({'|'.join(map(re.escape, SUFFIXES))})\b", re.IGNORECASE)
 # How a spreadsheet, and our own CSV, mark a value as text: '03, '-x or ="03".
 _MARKED_AS_TEXT = re.compile(r"'([\d.,]+|[-=+@].*)|=\"(.*)\"")
-_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0\u200b\ufeff]")  # A terminal's colours, and padding.
+INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0\u200b\ufeff]")  # A terminal's colours, and padding.
 _UNCALCULATED = "#FORMULA NEVER CALCULATED!"  # It reads as a spreadsheet's other errors do.
 
 # Each column's own name, then patterns for its others, which match a `plain` header.
@@ -171,7 +171,7 @@ def _text(value: Any) -> str:
         value = value[0] if value else None
     if isinstance(value, dict | list):
         return json.dumps(value)
-    text = "" if value is None else _INVISIBLE.sub("", str(value)).strip()
+    text = "" if value is None else INVISIBLE.sub("", str(value)).strip()
     marked = _MARKED_AS_TEXT.fullmatch(text)
     return (marked[1] or marked[2]) if marked else text
 

@@ -202,7 +202,8 @@ def test_the_forms_of_a_textgrid(form, encoding):
     assert "only ['words'" in read("a.TextGrid", columns="label=mood")[0][0].reason
     for end in (text.rindex("intervals [" if "long" in form else "\n"), 20):
         (fault,), _ = read(save("a.TextGrid", text[:end], encoding))
-        assert "cut off" in fault.reason or "not a whole TextGrid" in fault.reason
+        assert "cut off" in fault.reason or "is damaged" in fault.reason
+    assert "binary" in read(save("a.TextGrid", "ooBinaryFile"))[0][0].reason
 
 
 def test_a_textgrid_as_elan_writes_it():
@@ -214,14 +215,18 @@ def test_a_textgrid_as_elan_writes_it():
 
 
 def test_the_lines_of_a_label_track():
-    lines = ["0,5\t1,25\tsad ", "\\\t100.0\t4000.0", "2\t2\tangry", "2.5\tangry", "3\t4\t", ""]
-    bad = ["5 6 sad", "5\t6\tsad [Ann]", "5\t6\tsad [channel 0]"]
+    lines = ["5e-1\t1,25\tsad\0 ", "\\\t100.0\t4000.0", "2\t2\tangry", "2.5\tangry", "3\t4\t", ""]
+    bad = ["5 6 sad", "5\t6\tsad [Ann]", "5\t6\tsad [channel 0]", "5\t6\tsad [channel 1]?"]
     entries, _ = read(save("a.txt", "\r\n".join(lines + bad)))
     assert spans(entries) == [(0.5, "sad", 1.25, None, None)]
     assert [reason[:8] for reason in reasons(entries)] == ["a point ", "a point ", "no label"]
     assert [e.origin for e in entries if isinstance(e, Fault)] == [
-        f"a.txt, line {number}" for number in (7, 8, 9)
+        f"a.txt, line {number}" for number in (7, 8, 9, 10)
     ]
+    title, clip = read(save("a.txt", "My labels\n0.5\t1.0\tsad"))[0]
+    assert (title.origin, clip.label) == ("a.txt, line 1", "sad")
+    table = save("a.txt", "start\tend\tpath\tlabel\n0.5\t1.0\ta.wav\tsad")
+    assert "Columns used" in read(table)[1]
 
 
 @pytest.mark.parametrize(

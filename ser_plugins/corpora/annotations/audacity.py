@@ -8,15 +8,16 @@ from ser_plugins.corpora.annotations.segments import ALL_LABELS_COUNT, Reading, 
 from ser_plugins.corpora.tiers import WARNING, Tier
 
 COLUMNS = ()
-_TIME = r" *(-?\d+(?:[.,]\d*)?) *"  # Audacity reads either decimal mark.
+_TIME = r" *(-?\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?) *"  # Audacity reads either decimal mark.
 _LINE = re.compile(rf"{_TIME}(?:\t{_TIME})?(?:\t([^\t]*)\s*)?")
-_WITH_TIER = re.compile(r"(.*?)\s*\[(.*)\]")
+# A table starts with a header, and none of its rows is just two times and a text.
+_SIGN = re.compile(rf"\A\s*{_TIME}\t|^(\d+[.,]\d+\t){{2}}[^\t\n]*$", re.MULTILINE)
+_WITH_TIER = re.compile(r"(.*?)\s*\[(.*)\](.*)")
 
 
 def recognises(file: Path) -> bool:
-    """A table's first line is a header, and a label track's starts with a time."""
     is_text = file.suffix.lower() == ".txt"
-    return is_text and bool(re.match(rf"\s*{_TIME}\t", read_text(file, errors="replace")))
+    return is_text and bool(_SIGN.search(read_text(file, errors="replace")))
 
 
 def read(file: Path, columns: Mapping[str, str]) -> Reading:
@@ -35,8 +36,8 @@ def _segment(origin: str, line: str) -> Segment:
     if start == end and label.startswith(f"{WARNING}:"):
         return Segment(origin, left_out="a warning about the audio")
     if parts := _WITH_TIER.fullmatch(label):
-        if (named := Tier.named(parts[2])) is None:
-            fault = f"[{parts[2]}] is not [speaker NAME], [channel N] or [speaker NAME, channel N]"
+        if parts[3] or (named := Tier.named(parts[2])) is None:
+            fault = f"{label!r} does not end in a tier such as [speaker Ann, channel 2]"
             return Segment(origin, fault=fault)
         label, tier = parts[1], named
     return Segment(origin, label, start, end, tier)

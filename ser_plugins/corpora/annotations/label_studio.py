@@ -11,6 +11,7 @@ from ser_plugins.corpora.annotations.agreement import majority
 from ser_plugins.corpora.annotations.segments import Reading, Segment, read_text
 from ser_plugins.corpora.columns import COLUMNS as USUAL_NAMES
 from ser_plugins.corpora.columns import NO_COLUMN
+from ser_plugins.corpora.sheets import INVISIBLE
 from ser_plugins.corpora.tiers import WARNING, Tier
 from ser_plugins.corpora.vocabulary import plain
 from ser_plugins.errors import DataError
@@ -194,10 +195,13 @@ def _segments(annotation: _Object, whole: Segment, names: Mapping[str, str]) -> 
         several = next((choices for choices in texts.values() if choices[1:]), None)
         yield segment._replace(
             tier=Tier(speakers[0], named[0].channel),
-            fault=several and f"has the labels {several}, and a clip takes one",
+            fault=f"has the labels {several}, and a clip takes one" if several else None,
         )
 
 
 def _texts(value: _Object) -> list[str]:
     texts = value.get("labels") or value.get("choices") or value.get("text") or []
-    return [str(text).strip() for text in (texts if isinstance(texts, list) else [texts])]
+    return [
+        INVISIBLE.sub("", str(text)).strip()
+        for text in (texts if isinstance(texts, list) else [texts])
+    ]

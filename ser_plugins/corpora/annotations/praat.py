@@ -53,11 +53,14 @@ def _tier(name: str, wanted: str | None) -> Tier | None:
 
 
 def _tiers(file: Path) -> list[dict[str, Any]]:
+    with file.open("rb") as stream:
+        if stream.read(8) == b"ooBinary":
+            raise DataError("is a binary TextGrid: in Praat, choose Save as text file")
     text = read_text(file).strip() + "\n"  # praatio drops a last line that has no line end.
     try:
         tiers: list[dict[str, Any]] = parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]
     except (PraatioException, ValueError, LookupError, AttributeError):
-        raise DataError("is not a whole TextGrid in text form: save it as a text file") from None
+        raise DataError("is damaged, or is no TextGrid in the long or short text form") from None
     # praatio does not notice a file that is cut off.
     if [*map(int, _SIZES.findall(text))] != [len(tiers), *(len(t["entries"]) for t in tiers)]:
         raise DataError("does not hold the tiers and intervals that it declares: is it cut off?")

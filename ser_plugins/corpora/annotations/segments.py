@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ser_plugins.corpora.sheets import INVISIBLE
 from ser_plugins.corpora.tiers import Tier
 
 
@@ -33,4 +34,4 @@ def read_text(file: Path, errors: str = "strict") -> str:
     """Praat writes UTF-16, with a byte order mark, once a file has any non-ASCII character."""
     with file.open("rb") as stream:
         is_utf16 = stream.read(2) in (codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE)
-    return file.read_text("utf-16" if is_utf16 else "utf-8-sig", errors)
+    return INVISIBLE.sub("", file.read_text("utf-16" if is_utf16 else "utf-8", errors))
