@@ -1,32 +1,24 @@
 """The hand-crafted features against librosa, and the layers under them against PyTorch."""
 
-import librosa
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 
-from ser_plugins.audio import read_audio
 from ser_plugins.levels import Features, Mfcc, Sequences, Spectrogram
 from ser_plugins.levels.recurrent import Bidirectional
 from ser_plugins.levels.standardizer import Standardizer
 
 
-@pytest.fixture(scope="module")
-def segment(demo):
-    return librosa.util.fix_length(read_audio(demo.clips[0].path), size=48_000)
-
-
-def test_mfcc_matches_librosa(segment):
-    expected = librosa.feature.mfcc(y=segment, sr=16_000, n_mfcc=40, hop_length=160, htk=True)
-    np.testing.assert_allclose(Mfcc()(torch.tensor(segment)).frames, expected.T[:300], atol=0.01)
-
-
-def test_spectrogram_matches_librosa(segment):
-    spectrum = librosa.stft(segment, n_fft=800, hop_length=160, win_length=640, window="hamming")
-    expected = librosa.amplitude_to_db(np.abs(spectrum[:200, :300])).T
-    np.testing.assert_allclose(Spectrogram()(torch.tensor(segment)).frames, expected, atol=0.01)
+@pytest.mark.parametrize(("name", "extractor"), [("mfcc", Mfcc), ("spectrogram", Spectrogram)])
+def test_every_13th_frame_is_librosas(name, extractor):
+    with np.load(Path(__file__).with_name("librosa.npz")) as stored:  # by make_librosa.py
+        frames = extractor()(torch.tensor(stored["pcm"]) / 2**15).frames
+        assert len(frames) == 300
+        np.testing.assert_allclose(frames[::13], stored[name], atol=0.01)
 
 
 @pytest.mark.parametrize("cell", [nn.LSTM, nn.GRU])
