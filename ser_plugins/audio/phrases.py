@@ -16,6 +16,8 @@ _PAUSE = 2 * _MARGIN
 _SHORTEST = 8 + 2 * _MARGIN
 _LONGEST = 250
 _CUT = slice(60, _LONGEST - 30)  # Where a phrase that runs too long may end.
+PAUSE_SECONDS = _PAUSE * FRAME / SAMPLE_RATE
+LEAST_SPEECH_SECONDS = _SHORTEST * FRAME / SAMPLE_RATE - PAUSE_SECONDS
 
 
 class Phrase(NamedTuple):
@@ -23,6 +25,7 @@ class Phrase(NamedTuple):
     end: float
     samples: np.ndarray
     channel: int | None = None
+    speaker: str | None = None
 
 
 class PhraseFinder:

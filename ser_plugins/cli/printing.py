@@ -1,100 +1,94 @@
-"""Printing the results of `ser predict` as they come."""
+"""The rows of `ser predict` as text: a table, CSV or JSON Lines."""
 
+import io
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, TextIO
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from ser_plugins.errors import AudioError
-from ser_plugins.inference import Prediction
 from ser_plugins.inference.annotations import clock
+from ser_plugins.inference.rows import STRONGEST, Row, flat_row
 from ser_plugins.tables import write_csv
 
-Row = dict[str, Any]
-Result = tuple[Path, Prediction | AudioError]
 
-
-class Listing:
-    """Yields a row for each result. A bad file gives an error row, and the rest go on.
+@dataclass(frozen=True)
+class Printer:
+    """Gives a header, and then the text of each row on its own.
 
     Args:
+        places: The columns that follow the path, and locate a result in its file or its table.
         members: The ensemble members whose opinions are shown.
-        places: The columns that locate a stretch in its file.
     """
 
-    def __init__(
-        self, results: Iterable[Result], members: Sequence[str] = (), places: Sequence[str] = ()
-    ) -> None:
-        self.results, self.members, self.places = results, members, places
-        self.failures = self.unfamiliar = 0
+    format: str
+    labels: Sequence[str]
+    places: Sequence[str] = ()
+    members: Sequence[str] = ()
+    summary: bool = False
 
-    def __iter__(self) -> Iterator[Row]:
-        for path, result in self.results:
-            if isinstance(result, AudioError):
-                self.failures += 1
-                yield {"path": str(path), "error": str(result)}
-            else:
-                self.unfamiliar += result.unfamiliar
-                place = {name: getattr(result, name) for name in self.places}
-                yield {"path": str(path), **place, **self._fields(result)}
+    def header(self) -> str:
+        if self.format == "csv":
+            return self._csv([])
+        if self.format == "table" and self.summary:
+            return self._aligned("spoken", [*self.labels, "unfamiliar"], "strongest", "recording")
+        return ""
 
-    def _fields(self, prediction: Prediction) -> Row:
-        opinions = {name: _verdict(opinion) for name, opinion in prediction.members.items()}
-        fields = _verdict(prediction) | {"unfamiliar": prediction.unfamiliar}
-        fields |= {"members": opinions} if self.members else {}
-        return fields | ({"warning": prediction.warning} if prediction.warning else {})
-
-
-def _verdict(prediction: Prediction) -> Row:
-    return {"label": prediction.label, "scores": prediction.scores}
-
-
-def print_table(rows: Iterable[Row], labels: list[str], stream: TextIO) -> None:
-    width = max(len(label) for label in [*labels, "no speech"])
-    for row in rows:
+    def line(self, row: Row) -> str:
+        if self.format == "csv":
+            return self._csv([flat_row(row)]).removeprefix(self.header())
+        if self.format == "jsonl":
+            return f"{json.dumps(row)}\n"
+        width = self._label_width
+        number = f"row {row['row']}  " if "row" in row else ""
         if "error" in row:
-            line = f"{'error':{width}}        {row['error']}"
-        elif row["label"] is None:
-            line = f"{'no speech':{width}}        {row['path']}"
+            text = f"{number}{'error':{width}}        {row['error']}\n"
+        elif not (row.get("scores") or row.get("shares")):
+            text = f"{number}{'no speech':{width}}        {row['path']}\n"
+        elif self.summary:
+            text = self._summary_line(row)
         else:
             verdicts = [(row["path"] + "  (unfamiliar)" * row["unfamiliar"], row)]
             verdicts += [(f"  {name}", opinion) for name, opinion in row.get("members", {}).items()]
-            line = "\n".join(
-                f"{_place(row)}{verdict['label']:{width}}  "
-                f"{max(verdict['scores'].values()):4.0%}  {whose}"
-                for whose, verdict in verdicts
+            times = "".join(
+                f"{clock(row[edge])}  " for edge in ("start", "end") if row.get(edge) is not None
+            )
+            text = "".join(
+                f"{number}{times}{_whose(row)}{verdict['label']:{width}}  "
+                f"{max(verdict['scores'].values()):4.0%}  {source}\n"
+                for source, verdict in verdicts
             )
         if "warning" in row:
-            line += f"\n{'warning':{width}}        {row['path']}: {row['warning']}"
-        print(line, file=stream, flush=True)
+            text += f"{'warning':{width}}        {row['path']}: {row['warning']}\n"
+        return text
+
+    @property
+    def _label_width(self) -> int:
+        return max(map(len, [*self.labels, "no speech"]))
+
+    def _csv(self, rows: Iterable[Row]) -> str:
+        if self.summary:
+            shares = [f"share_{label}" for label in self.labels]
+            strongest = [f"strongest_{name}" for name in STRONGEST]
+            columns = ["seconds", *shares, *strongest, "unfamiliar_share", "error", "warning"]
+        else:
+            verdict = ["label", *(f"p_{label}" for label in self.labels)]
+            opinions = [f"{member}.{column}" for member in self.members for column in verdict]
+            columns = [*verdict, *opinions, "error", "warning", "unfamiliar"]
+        write_csv(text := io.StringIO(newline=""), rows, ["path", *self.places, *columns])
+        return text.getvalue()
+
+    def _summary_line(self, row: Row) -> str:
+        shares = [f"{share:.0%}" for share in (*row["shares"].values(), row["unfamiliar_share"])]
+        moment = row["strongest"]
+        strongest = f"{clock(moment['start'])} {moment['label']}" if moment else "-"
+        recording = f"{row['path']}  {_whose(row)}".rstrip()
+        return self._aligned(clock(row["seconds"]), shares, strongest, recording)
+
+    def _aligned(self, spoken: str, shares: list[str], strongest: str, recording: str) -> str:
+        widths = [max(len(name), len("100%")) for name in (*self.labels, "unfamiliar")]
+        middle = "  ".join(map(str.rjust, shares, widths))
+        return f"{spoken:12}  {middle}  {strongest:{13 + self._label_width}}  {recording}\n"
 
 
-def _place(row: Row) -> str:
-    times = "".join(f"{clock(row[edge])}  " for edge in ("start", "end") if edge in row)
-    return f"{times}channel {row['channel']}  " if "channel" in row else times
-
-
-def print_csv(rows: Listing, labels: list[str], stream: TextIO) -> None:
-    verdict = ["label", *(f"p_{label}" for label in labels)]
-    opinions = [f"{member}.{column}" for member in rows.members for column in verdict]
-    columns = ["path", *rows.places, *verdict, *opinions, "error", "warning", "unfamiliar"]
-    write_csv(stream, map(_flatten, rows), columns)
-
-
-def _flatten(row: Row) -> Row:
-    cells = row | {f"p_{label}": p for label, p in row.get("scores", {}).items()}
-    for member, opinion in row.get("members", {}).items():
-        cells |= {f"{member}.{column}": cell for column, cell in _flatten(opinion).items()}
-    return cells
-
-
-def print_jsonl(rows: Iterable[Row], labels: list[str], stream: TextIO) -> None:
-    for row in rows:
-        print(json.dumps(row), file=stream, flush=True)
-
-
-PRINTERS: dict[str, Callable[[Listing, list[str], TextIO], None]] = {
-    "table": print_table,
-    "csv": print_csv,
-    "jsonl": print_jsonl,
-}
+def _whose(row: Row) -> str:
+    channel = f"channel {row['channel']}  " if row.get("channel") else ""
+    return f"{channel}{row['speaker'] or '(no turn)'}  " if "speaker" in row else channel

@@ -6,10 +6,11 @@ model cuts a passage into segments, and gives outputs for each. Their means make
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,10 @@ from ser_plugins.audio.sources import name_of
 from ser_plugins.audio.speech import SpokenPassages
 from ser_plugins.errors import AudioError, AudioWarning, ModelError
 from ser_plugins.evaluation.flattening import UNFAMILIAR, flatten
-from ser_plugins.inference import Prediction
+from ser_plugins.inference import BadRecording, Excerpt, Prediction, path_of
+from ser_plugins.inference.many_timelines import Timeline, label_recordings, open_recordings
+from ser_plugins.inference.speakers import Turns
+from ser_plugins.inference.summary import Summary, summarize
 from ser_plugins.inference.timeline import (
     SMOOTHING,
     Stream,
@@ -44,7 +48,7 @@ from ser_plugins.inference.timeline import (
     with_warning,
 )
 
-Audio = Source | ArrayLike
+Audio = Source | Excerpt | ArrayLike
 NamedArrays = dict[str, np.ndarray]  # a model's outputs, by name
 
 
@@ -109,7 +113,8 @@ class Predictor(ABC):
             threshold: Answer "unsure" when no emotion is this likely.
         """
         blocks = read_blocks(audio, sample_rate, start, end, channel)
-        return self._predictions([self._run_blocks(blocks)], voice, threshold)[0]
+        (prediction,) = self._predictions([self._run_blocks(blocks)], voice, threshold)
+        return replace(prediction, path=path_of(audio))
 
     def predict_many(
         self,
@@ -118,18 +123,27 @@ class Predictor(ABC):
         *,
         voice: np.ndarray | None = None,
         threshold: float = 0.0,
-    ) -> Iterator[Prediction | AudioError]:
-        """`predict` for each file or array, in order, and faster. Bad audio yields its error.
+        embeddings: bool = False,
+    ) -> Iterator[Prediction | BadRecording]:
+        """`predict` for each file, `Excerpt` or array, in order. Bad audio yields its error.
 
         It reads a bounded number of recordings ahead, so `audios` may be of any length.
+
+        Args:
+            embeddings: Give each prediction its `embedding`.
         """
-        if is_encoded(audios):
-            raise AudioError(f"{name_of(audios)}: predict_many takes a list of recordings, not one")
+        _refuse_one(audios)
+        audios, paths = _with_paths(audios)
         results = self._run_many(audios, sample_rate)
         while group := list(islice(results, self._scored_together)):
             readable = [result for result in group if not isinstance(result, AudioError)]
             predictions = iter(self._predictions(readable, voice, threshold))
-            yield from (r if isinstance(r, AudioError) else next(predictions) for r in group)
+            for result in group:
+                if isinstance(result, AudioError):
+                    yield BadRecording(str(result), next(paths))
+                else:
+                    embedding = result.outputs.get("embeddings") if embeddings else None
+                    yield replace(next(predictions), path=next(paths), embedding=embedding)
 
     def timeline(
         self,
@@ -137,6 +151,7 @@ class Predictor(ABC):
         sample_rate: int | None = None,
         *,
         per_channel: bool = False,
+        speakers: Turns | None = None,
         smoothing: float = SMOOTHING,
         voice: np.ndarray | None = None,
         threshold: float = 0.0,
@@ -145,13 +160,51 @@ class Predictor(ABC):
 
         Args:
             per_channel: Label each channel on its own, as for the two sides of a call.
+            speakers: Who speaks when, as (start, end, speaker). No stretch then spans a change.
             smoothing: Speech within this many seconds of a stretch counts towards its scores.
             voice, threshold: As for `predict`.
         """
         predict_many = partial(self.predict_many, sample_rate=SAMPLE_RATE, voice=voice)
         tracks = tracks_of(audio, sample_rate, per_channel)
-        stretches = smooth(label_phrases(phrases_of(tracks), predict_many), smoothing, threshold)
+        labelled = label_phrases(phrases_of(tracks, speakers), predict_many)
+        stretches = (
+            replace(s, path=path_of(audio)) for s in smooth(labelled, smoothing, threshold)
+        )
         return with_warning(stretches, tracks, name_of(audio) if is_encoded(audio) else "the array")
+
+    def timelines(
+        self,
+        audios: Iterable[Audio],
+        sample_rate: int | None = None,
+        *,
+        per_channel: bool = False,
+        speakers: Mapping[Any, Turns] | None = None,
+        smoothing: float = SMOOTHING,
+        voice: np.ndarray | None = None,
+        threshold: float = 0.0,
+        embeddings: bool = False,
+    ) -> Iterator[Timeline]:
+        """`timeline` for each recording, in order, and faster. No timeline is empty.
+
+        That of a silent recording is one `Prediction` with no label. That of a bad one ends with
+        its error.
+
+        Args:
+            speakers: Each recording's turns, by its path.
+        """
+        _refuse_one(audios)
+        predict_many = partial(
+            self.predict_many, sample_rate=SAMPLE_RATE, voice=voice, embeddings=embeddings
+        )
+        recordings = open_recordings(audios, sample_rate, per_channel, speakers)
+        return label_recordings(recordings, predict_many, smoothing, threshold)
+
+    def summarize(
+        self, audios: Iterable[Audio], sample_rate: int | None = None, **options: Any
+    ) -> Iterator[Summary | BadRecording]:
+        """A summary of each recording, or of each speaker or channel. Options as `timelines`."""
+        for timeline in self.timelines(audios, sample_rate, **options):
+            yield from summarize(timeline)
 
     def stream(
         self,
@@ -265,6 +318,24 @@ class Predictor(ABC):
         )
 
 
+def _refuse_one(audios: Any) -> None:
+    if is_encoded(audios):
+        raise AudioError(f"{name_of(audios)}: give a list of recordings, not one")
+
+
+def _with_paths(audios: Iterable[Audio]) -> tuple[Iterable[Audio], Iterator[str | None]]:
+    """The recordings again, and the paths of those read so far. `tee` would hold their samples."""
+    if isinstance(audios, Sequence):
+        return audios, map(path_of, audios)
+    paths: deque[str | None] = deque()
+
+    def noted(audio: Audio) -> Audio:
+        paths.append(path_of(audio))
+        return audio
+
+    return map(noted, audios), (paths.popleft() for _ in repeat(None))
+
+
 def _voice_outputs(voice: np.ndarray, like: NamedArrays) -> NamedArrays:
     """A voice is a structured array, with a record of outputs for each enrolment clip."""
     names = np.asarray(voice).dtype.names or ()
@@ -281,6 +352,10 @@ def read_blocks(
     channel: int | None = None,
 ) -> Iterable[np.ndarray]:
     """A file or an array as mono samples at 16 kHz."""
+    if isinstance(audio, Excerpt):
+        if (start, end, channel) != (None, None, None):
+            raise AudioError(f"{audio.path}: an excerpt has its own start, end and channel")
+        return stream_audio(audio.path, audio.start, audio.end, channel=audio.channel)
     if is_encoded(audio):
         return stream_audio(audio, start, end, channel=channel)
     if sample_rate is None:

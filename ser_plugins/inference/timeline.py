@@ -18,11 +18,13 @@ from ser_plugins.audio.phrases import Phrase, PhraseFinder, find_phrases
 from ser_plugins.audio.samples import as_array, check_limits, from_channels, resampler
 from ser_plugins.errors import AudioError, AudioWarning, SettingsError
 from ser_plugins.inference import Prediction
+from ser_plugins.inference.speakers import Turns, speaker_spans, split_by_speaker
 
 SMOOTHING = 2.0  # Seconds.
 _WINDOW = 4 * SAMPLE_RATE  # The most that is labelled of a phrase that is still being spoken.
 _MIXING_WINDOW = 0.096  # Seconds that several channels are held back: a quarter of an update.
 Tracks = dict[int | None, Iterable[np.ndarray]]
+PredictMany = Callable[[Iterable[np.ndarray]], Iterable[Prediction | AudioError]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,9 +49,13 @@ def tracks_of(audio: Any, sample_rate: float | None, per_channel: bool) -> Track
     return {n if per_channel else None: [track] for n, track in enumerate(tracks, 1)}
 
 
-def phrases_of(tracks: Tracks) -> Iterator[Phrase]:
-    """The phrases of all the tracks, in the order in which they start."""
-    found = (find_phrases(blocks, channel) for channel, blocks in tracks.items())
+def phrases_of(tracks: Tracks, turns: Turns | None = None) -> Iterator[Phrase]:
+    """The phrases of all the tracks, cut where the speaker changes, in order of their starts."""
+    found = [find_phrases(blocks, channel) for channel, blocks in tracks.items()]
+    if turns is not None:
+        turns = list(turns)
+        spans = [speaker_spans(turns, channel) for channel in tracks]
+        found = list(map(split_by_speaker, found, spans))
     return heapq.merge(*found, key=attrgetter("start"))
 
 
@@ -58,7 +64,9 @@ def warning_of(blocks: Iterable[np.ndarray]) -> str | None:
     return getattr(blocks, "warning", None)
 
 
-def with_warning(stretches: Iterable[Stretch], tracks: Tracks, name: str) -> Iterator[Stretch]:
+def with_warning[Result: Prediction](
+    stretches: Iterable[Result], tracks: Tracks, name: str
+) -> Iterator[Result]:
     """What is missing of a file is known at its end, so the last stretch says it."""
     last = None
     for stretch in stretches:
@@ -72,35 +80,31 @@ def with_warning(stretches: Iterable[Stretch], tracks: Tracks, name: str) -> Ite
         warnings.warn(f"{name}: {warning}", AudioWarning, stacklevel=2)
 
 
-def label_phrases(
-    phrases: Iterable[Phrase],
-    predict_many: Callable[[Iterable[np.ndarray]], Iterable[Prediction | AudioError]],
-) -> Iterator[Stretch]:
-    """A stretch for each phrase in which the model finds speech too."""
+def label_phrases(phrases: Iterable[Phrase], predict_many: PredictMany) -> Iterator[Stretch]:
+    """A stretch for each phrase. It has no scores if the model finds no speech in it."""
     places: deque[dict[str, Any]] = deque()
 
     def clips() -> Iterator[np.ndarray]:
-        for start, end, samples, channel in phrases:
-            places.append({"start": start, "end": end, "channel": channel})
+        for start, end, samples, channel, speaker in phrases:
+            places.append({"start": start, "end": end, "channel": channel, "speaker": speaker})
             yield samples
 
     for prediction in predict_many(clips()):
         if isinstance(prediction, AudioError):
             raise prediction
-        place = places.popleft()
-        if prediction.scores:
-            yield Stretch(**vars(prediction), **place)
+        yield Stretch(**vars(prediction), **places.popleft())
 
 
 def smooth(stretches: Iterable[Stretch], seconds: float, threshold: float) -> Iterator[Stretch]:
-    """Average the scores of a stretch shorter than `seconds` with those of its channel nearby.
+    """Average the scores of a stretch shorter than `seconds` with its speaker's nearby.
 
     The window extends on both sides by the time that the stretch lacks, and each stretch counts
-    by its overlap with it. A long or a lone stretch keeps its own scores.
+    by its overlap with it. A long or a lone stretch keeps its own scores. Channels are kept
+    apart, and a stretch with no scores is dropped.
     """
     if not 0 <= seconds < math.inf:
         raise SettingsError(f"smoothing is {seconds}: it must be 0 or more seconds")
-    stretches, ahead = tee(stretches)
+    stretches, ahead = tee(stretch for stretch in stretches if stretch.scores)
     near: list[Stretch] = []
     for stretch in stretches:
         reach = max(seconds - (stretch.end - stretch.start), 0)
@@ -108,9 +112,9 @@ def smooth(stretches: Iterable[Stretch], seconds: float, threshold: float) -> It
         while (not near or near[-1].start < end) and (following := next(ahead, None)):
             near.append(following)
         near = [other for other in near if other.end > stretch.start - seconds]
-        same_channel = [other for other in near if other.channel == stretch.channel]
-        overlaps = [max(min(other.end, end) - max(other.start, start), 0) for other in same_channel]
-        yield _blend(stretch, same_channel, np.divide(overlaps, sum(overlaps)), threshold)
+        own = [s for s in near if (s.channel, s.speaker) == (stretch.channel, stretch.speaker)]
+        overlaps = [max(min(other.end, end) - max(other.start, start), 0) for other in own]
+        yield _blend(stretch, own, np.divide(overlaps, sum(overlaps)), threshold)
 
 
 def _blend[Blended: Prediction](

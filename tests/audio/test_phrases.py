@@ -19,7 +19,7 @@ def times(samples):
 def test_a_phrase_is_the_speech_with_a_small_margin():
     samples, spans = talk()
     assert times(samples) == pytest.approx(np.array(spans), abs=0.3)
-    for start, end, heard, _ in find_phrases([samples]):
+    for start, end, heard, *_ in find_phrases([samples]):
         assert np.array_equal(heard, samples[round(start * RATE) : round(end * RATE)])
 
 

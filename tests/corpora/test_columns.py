@@ -11,12 +11,13 @@ import openpyxl
 import pytest
 from rich.console import Console
 
-from ser_plugins.cli.printing import Listing, print_csv
+from ser_plugins.cli.printing import Printer
 from ser_plugins.corpora import Clip, DataOptions, Dataset, inspect_dataset, print_inspection
 from ser_plugins.corpora.manifest import Manifest, refuse_votes
 from ser_plugins.corpora.vocabulary import speaker_key
 from ser_plugins.errors import DataError
 from ser_plugins.evaluation.matching import match_labels
+from ser_plugins.inference.rows import nested_row
 from ser_plugins.inference.timeline import Stretch
 from tests.audio.sounds import voice, write
 from tests.corpora.trees import load, noted, plant, reasons
@@ -301,9 +302,9 @@ def test_our_own_timeline_reads_back(tmp_path):
         Stretch(label, {"-1": 0.5, "sad": 0.5}, start=0.0, end=1.0, channel=channel)
         for label, channel in [("-1", 1), ("sad", 2), ("unsure", 2)]
     ]
-    rows = Listing(((call, stretch) for stretch in stretches), places=["start", "end", "channel"])
-    with (tmp_path / "a.csv").open("w", newline="") as file:
-        print_csv(rows, ["-1", "sad"], file)
+    printer = Printer("csv", ["-1", "sad"], places := ["start", "end", "channel"])
+    rows = [printer.line(nested_row(stretch, places) | {"path": call}) for stretch in stretches]
+    (tmp_path / "a.csv").write_text(printer.header() + "".join(rows), newline="")
     dataset = load(manifest=tmp_path / "a.csv")
     assert sorted((c.channel, c.label) for c in dataset.clips) == [(1, "-1"), (2, "sad")]
     assert len({clip.digest for clip in dataset.clips}) == 2
