@@ -23,7 +23,7 @@ _PLACEHOLDER = "to be predicted"
 
 
 def read_rows(
-    manifest: Path, columns: str | None, folder: Path | None
+    manifest: Path, columns: list[str] | None, folder: Path | None
 ) -> list[tuple[str, Excerpt | BadRecording]]:
     """Where each row is, and its audio or its fault. Every row is kept, in order."""
     (given,) = share_columns([manifest], validate(DataOptions, {"columns": columns}).columns)

@@ -7,7 +7,7 @@ import sys
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -152,9 +152,12 @@ def annotation_paths(paths: Sequence[Path], folder: Path, suffix: str) -> list[P
 @contextmanager
 def _only_writer(journal: Journal) -> Iterator[None]:
     journal.path.parent.mkdir(parents=True, exist_ok=True)
+    path = journal.path.with_suffix(".lock")
     try:
-        lock = FileLock(journal.path.with_suffix(".lock")).acquire(blocking=False)
+        lock = FileLock(path).acquire(blocking=False)
     except Timeout:
         raise SettingsError(f"another process is writing {journal.output}") from None
     with lock:
         yield
+    with suppress(OSError):
+        path.unlink()

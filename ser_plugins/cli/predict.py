@@ -51,10 +51,11 @@ def predict(
         int | None, typer.Option(min=1, help="Keep this many stretches: the most worth labelling.")
     ] = None,
     manifest: Annotated[
-        Path | None, typer.Option(help="Label the rows of this table, in place of files.")
+        list[Path] | None, typer.Option(help="Label the rows of this table, in place of files.")
     ] = None,
     columns: Annotated[
-        str | None, typer.Option(help="The manifest's own column names, as in path=call,end=to.")
+        list[str] | None,
+        typer.Option(help="The manifest's own column names, as in path=call,end=to."),
     ] = None,
     data_folder: Annotated[
         Path | None, typer.Option("--data_folder", help="Where the manifest's paths start.")

@@ -177,7 +177,8 @@ def _picked(labelled: Labelled, count: int) -> Labelled:
     picks = pick(stretches(), count)
     if len(picks) < count:
         _tell(f"Note: --pick {count}: there are only {len(picks)} stretches")
-    for result in [*picks, *faults]:
+    results: list[Result] = [*picks, *faults]
+    for result in results:
         kept[result.path].append(result)
     return [(each, kept[path]) for path, each in inputs.items() if path in kept]
 

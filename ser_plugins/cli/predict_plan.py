@@ -57,7 +57,7 @@ class Plan:
             key = f"{path} with turns {fingerprint(self.turns.get(path))}" if self.turns else path
             yield Input(str(key), path, {})
         if request.manifest:
-            rows = read_rows(request.manifest, request.columns, request.data_folder)
+            rows = read_rows(request.manifest[0], request.columns, request.data_folder)
             for number, (origin, audio) in enumerate(rows, start=1):
                 times = {edge: getattr(audio, edge, None) for edge in ("start", "end", "channel")}
                 key = f"row {number}, {audio.path} {[*times.values()]}"
@@ -72,7 +72,7 @@ class Plan:
             self._check_one_file(f"without --output FOLDER, --format {request.format} is")
         if path is None:
             return Output()
-        sources = filter(None, [*self.files, request.manifest, request.speakers])
+        sources = filter(None, [*self.files, *(request.manifest or ()), request.speakers])
         if path.is_file() and any(source.exists() and path.samefile(source) for source in sources):
             raise SettingsError(f"--output {path} is one of the inputs")
         name = f".{request.format if is_folder else path.name}.resume"

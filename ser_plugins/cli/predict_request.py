@@ -60,8 +60,8 @@ class Request:
     summary: bool
     sort: str | None
     pick: int | None
-    manifest: Path | None
-    columns: str | None
+    manifest: list[Path] | None
+    columns: list[str] | None
     data_folder: Path | None
     output: Path | None
     resume: bool
@@ -70,6 +70,8 @@ class Request:
     def __post_init__(self) -> None:
         if bool(self.paths) == bool(self.manifest):
             raise SettingsError("give either audio files and folders, or a --manifest")
+        if self.manifest and self.manifest[1:]:
+            raise SettingsError("give one --manifest: the output has a row for each of its rows")
         for name, needed in _NEEDS.items():
             if self._has(name) and not self._has(needed):
                 raise SettingsError(f"--{name} needs --{needed}")

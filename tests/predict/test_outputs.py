@@ -123,6 +123,7 @@ def test_corrections_are_replaced_only_when_asked(ser, model, calls, monkeypatch
     [
         ("", "give either"),
         ("calls --manifest t.csv", "give either"),
+        ("--manifest t.csv --manifest u.csv", "give one --manifest"),
         ("calls --sort angry", "--sort needs --summary"),
         ("calls --resume", "--resume needs --output"),
         ("calls --columns path=a", "--columns needs --manifest"),
