@@ -13,6 +13,14 @@ class DataError(SerError):
     """A corpus, a manifest or a split cannot be used."""
 
 
+class NoLabelsError(DataError):
+    """A folder or a table has no labels."""
+
+
+class TooFewGroupsError(DataError):
+    """There are too few speakers or recordings to split."""
+
+
 class SettingsError(SerError):
     """An option, an hparams file or an output folder cannot be used."""
 

@@ -82,14 +82,9 @@ class Batch:
         pinned = {k: v.with_frames(v.frames.pin_memory()) for k, v in self.features.items()}
         return replace(self, features=pinned)
 
-    @property
-    def loss_mask(self) -> Tensor:
-        """`label_mask`, unless it leaves a clip one label, from which a softmax learns nothing."""
-        return self.label_mask | (self.label_mask.sum(-1, keepdim=True) == 1)
-
     def mask_logits(self, logits: Tensor) -> Tensor:
-        """The logits, with no probability left for the labels outside `loss_mask`."""
-        return logits.float().where(self.loss_mask, -1e4)
+        """The logits, with no probability left for the labels outside `label_mask`."""
+        return logits.float().where(self.label_mask, -1e4)
 
     def to(self, device: torch.device | str) -> "Batch":
         features = {name: level.to(device) for name, level in self.features.items()}
@@ -115,8 +110,10 @@ class Network(Recognizer):
     """A trainable model. A subclass supplies `extractors` and `forward`, and gets the rest."""
 
     starts_fitted = False  # whether `prepare` alone gives a model that training has to beat
+    is_prepared = False  # whether it comes from a saved model, whose scalers must stay
     averaging = 0.0  # the decay of a moving average of the weights, if the model asks for one
     fitted_temperature: Tensor | None  # only a model that was calibrated has one, and saves it
+    offset: Tensor | None  # of the log probabilities, in one that was adapted without labels
 
     def __init__(self, labels: Sequence[str], conditioner: Conditioner, width: int) -> None:
         super().__init__()
@@ -125,6 +122,7 @@ class Network(Recognizer):
         self.embedding_width = width
         self.familiarity: Familiarity | None = None  # until it is fitted, after training
         self.register_buffer("fitted_temperature", None)
+        self.register_buffer("offset", None)
         self.emotion_task = Emotion()
         self.emotion_task.connect(labels)
         self.auxiliary_heads: dict[str, AuxiliaryHead] = {}
@@ -161,12 +159,23 @@ class Network(Recognizer):
         """Have `decide` divide each clip's log probabilities by `temperature`."""
         self.fitted_temperature = torch.tensor(temperature, device=next(self.parameters()).device)
 
+    def recentre(self, offset: Tensor, temperature: float) -> None:
+        """Have `decide` take `offset` from its log probabilities, then divide by `temperature`."""
+        earlier = float(self.fitted_temperature or 1)
+        offset = earlier * offset.to(next(self.parameters()).device)
+        self.offset = offset if self.offset is None else self.offset + offset
+        self.calibrate(earlier * temperature)
+
+    def forget_calibration(self) -> None:
+        """Before the logits change, drop all that was fitted to them or to the earlier data."""
+        self.fitted_temperature = self.offset = self.familiarity = None
+
     def loss(self, output: Output, batch: Batch) -> Tensor:
         """The emotion's class-weighted loss, plus α times each auxiliary task's."""
         rows, emotions = batch.targets[self.emotion_task.name]
         logits = batch.mask_logits(output.logits)
         if emotions.ndim > 1:  # a probability for each label
-            emotions = normalize(emotions * batch.loss_mask[rows], p=1)
+            emotions = normalize(emotions * batch.label_mask[rows], p=1)
         loss = self.emotion_task.loss(logits[rows], emotions, batch.weights[rows])
         for name, head in self.auxiliary_heads.items():
             if name in output.auxiliary:
@@ -201,6 +210,8 @@ class Network(Recognizer):
 
     def decide(self, clips: NamedTensors) -> Tensor:
         probabilities = clips["posteriors"]
+        if self.offset is not None:
+            probabilities = (probabilities.log() - self.offset).softmax(-1)
         if self.fitted_temperature is None:
             return probabilities
         return self.emotion_task.apply_temperature(probabilities, self.fitted_temperature)
@@ -242,6 +253,7 @@ class Network(Recognizer):
     def _load_from_state_dict(self, state: Mapping[str, Tensor], prefix: str, *rest: Any) -> None:
         if f"{prefix}fitted_temperature" in state:
             self.calibrate(1.0)  # makes room for it
+        self.offset = state.get(f"{prefix}offset", self.offset)
         if f"{prefix}familiarity.mean" in state:
             buffers = (state[f"{prefix}familiarity.{name}"] for name in Familiarity.BUFFERS)
             self.familiarity = Familiarity(*buffers)

@@ -15,16 +15,7 @@ from ser_plugins.storage import read_json
 from ser_plugins.training import experiment
 from ser_plugins.training.hparams import Hparams
 
-# Chosen on left-out corpora and training speakers; docs/results.md has what else was tried.
-OPTIONS = {
-    "labels": "angry,happy,neutral,sad",
-    "encoder_layers": "4",
-    "frame_layers": "[4]",
-    "padding_keys": "true",
-    "views": "2",
-    "epochs": "0",  # validation on the training corpora cannot show that a fusion helps elsewhere
-}
-OPEN_PROBE = "!new:ser_plugins.fusion.RidgeProbe {penalty: 0.3, deviation_floor: 4}"
+HPARAMS = Path(__file__).with_name("starter.yaml")
 BACKGROUNDS_NOTE = (
     "Its training clips were mixed with backgrounds from EmoSpeech "
     "(github.com/RakshakTeam/emospeech-dataset-v1), under CC BY-NC-SA 4.0."
@@ -48,12 +39,12 @@ def build(
     sources = {"emodb": emodb, "ravdess": ravdess, "nemo": nemo} | ordinary
     options = data_options(work, sources) | {"protocol": "loco", "merge_labels": "calm=neutral"}
     tests = [emotale_manifest(work, emotale), *sorted((work / UNHEARD).glob("*.csv"))]
-    noise = {"noise_folder": str(backgrounds)}
-    _build("starter", options | noise, work, tests, "cc-by-nc-sa-4.0", [BACKGROUNDS_NOTE])
+    options |= {"noise_folder": str(backgrounds)}
+    _build("starter", options, work, tests, "cc-by-nc-sa-4.0", [BACKGROUNDS_NOTE])
 
     # Beside one acted corpus, ordinary speech teaches only that any other voice is neutral.
     options = data_options(work, {"emodb": emodb}) | {"protocol": "kfold", "folds": "5"}
-    _build("starter-open", options | {"probe": OPEN_PROBE}, work, tests, "apache-2.0", [])
+    _build("starter-open", options | {"bias": "none"}, work, tests, "apache-2.0", [])
 
 
 def _build(
@@ -64,8 +55,8 @@ def _build(
     licence: str,
     notes: list[str],
 ) -> None:
-    options = OPTIONS | options | {"output_folder": str(work / name)}
-    folder = experiment.train(Hparams("cross_fusion_fast", options)).model
+    options = options | {"output_folder": str(work / name), "noprogressbar": True}
+    folder = experiment.train(Hparams(HPARAMS, options)).model
     scores = [
         evaluate(EvaluationSettings.model_validate({"model": str(folder), "manifest": manifest}))
         for manifest in tests

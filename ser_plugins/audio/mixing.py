@@ -77,7 +77,7 @@ class Mixer:
             return signs
         correlation = covariance / (np.sqrt(np.outer(power, power)) + np.finfo(float).tiny)
         opposed = {}
-        for later, earlier in np.argwhere(np.tril(correlation < _NO_LONGER_OPPOSED)):
+        for later, earlier in np.argwhere(np.tril(correlation < _NO_LONGER_OPPOSED)).tolist():
             pair = [earlier, later]
             if later not in opposed and (
                 self._opposed.get(later) == earlier

@@ -115,7 +115,7 @@ def _segments(probabilities: np.ndarray, probable: np.ndarray, fewest: int) -> l
     possible = np.flatnonzero(probabilities >= _POSSIBLE)
     runs = np.split(possible, np.flatnonzero(np.diff(possible) > _PAUSE) + 1)
     return [
-        _Segment(run[0], core[0], core[-1], run[-1] + 1)
+        _Segment(*map(int, (run[0], core[0], core[-1], run[-1] + 1)))
         for run in runs
         if len(core := run[probable[run]]) >= fewest
     ]

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from ser_plugins.cli.adapt import adapt
 from ser_plugins.cli.cache import cache
 from ser_plugins.cli.compare import compare
 from ser_plugins.cli.evaluate import evaluate
@@ -49,6 +50,7 @@ def _options(
 
 
 app.command(**OPEN_ENDED)(train)
+app.command(**OPEN_ENDED)(adapt)
 app.command()(predict)
 app.command(**OPEN_ENDED)(evaluate)
 app.command()(compare)

@@ -10,7 +10,7 @@ from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.corpora.records import Clip, Entry, LeftOut
 from ser_plugins.corpora.stray_tables import find_tables
 from ser_plugins.corpora.vocabulary import gender_of, split_of
-from ser_plugins.errors import DataError, SettingsError
+from ser_plugins.errors import DataError, NoLabelsError, SettingsError
 
 _LEVELS = ("label", "speaker", "gender", "split", "*")
 
@@ -79,7 +79,7 @@ def _without_nested_copies(parents: dict[Path, _Branch]) -> dict[Path, _Branch]:
 def _levels(folder: Path, branches: set[_Branch]) -> list[str]:
     """What each level is, where the names leave no doubt."""
     if not branches:
-        raise DataError(
+        raise NoLabelsError(
             f"{folder}: its files have no labels: put them in one folder per label, "
             "or list them in a --manifest"
         )

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from ser_plugins.corpora.groups import Group, draw_held_out, group_clips, stratified_folds
 from ser_plugins.corpora.overlap import SharedAudio, file_of
 from ser_plugins.corpora.records import Clip, Dataset, Fold
-from ser_plugins.errors import DataError, SettingsError
+from ser_plugins.errors import DataError, SettingsError, TooFewGroupsError
 
 Protocol = Literal["holdout", "kfold", "loso", "loco"]
 
@@ -200,7 +200,7 @@ def _absent_classes(
 def _too_few(dataset: Dataset, detail: str) -> DataError:
     is_grouped = any(clip.speaker or clip.split_by_recording for clip in dataset.clips)
     way_out = ", or split by clip with --ignore_speakers" if is_grouped else ""
-    return DataError(
+    return TooFewGroupsError(
         f"too few {_unit(dataset)}: training, validation and test each need their own, "
         f"and {detail}. Add more{way_out}"
     )

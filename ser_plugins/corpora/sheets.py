@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ser_plugins.audio.files import SUFFIXES
 from ser_plugins.corpora.vocabulary import plain
-from ser_plugins.errors import DataError
+from ser_plugins.errors import DataError, NoLabelsError
 
 WORKBOOKS, JSON_FILES = (".xlsx", ".xlsm"), (".json", ".jsonl", ".ndjson")
 _HEADER_WITHIN = 30  # Rows.
@@ -107,7 +107,8 @@ def find_column(table: str, header: list[str], column: str, names: Sequence[str]
 
 
 def missing_column(table: str, header: list[str], column: str, names: Sequence[str]) -> DataError:
-    return DataError(
+    is_unlabelled = column == "label" and len(names) > 1  # and not a name that the user gave
+    return (NoLabelsError if is_unlabelled else DataError)(
         f"{table}: no {column} column ({names[0]!r}) among {str(header)[:200]}: "
         f"give it a header row, or name the column with --columns {column}=NAME"
     )

@@ -17,7 +17,7 @@ from ser_plugins.corpora.iemocap import IEMOCAP
 from ser_plugins.corpora.manifest import Manifest
 from ser_plugins.corpora.options import DataOptions
 from ser_plugins.corpora.vocabulary import is_emotion, plain, splits_named
-from ser_plugins.errors import DataError, SettingsError
+from ser_plugins.errors import DataError, NoLabelsError, SettingsError
 from ser_plugins.plugins import registered
 
 # The share of a folder's files that are named like a corpus's: below the first it is coincidence.
@@ -50,6 +50,17 @@ def find_sources(options: DataOptions) -> list[Source]:
         pairs = [*_with_folders(corpora, []), *_with_folders(manifests, folders)]
     pairs.sort(key=lambda pair: str(pair[0].file) if isinstance(pair[0], Manifest) else "")
     return _named_sources(list(dict.fromkeys(pairs)))
+
+
+def refuse_unlabelled_folders(options: DataOptions) -> None:
+    """Where labels are optional, subfolders that name no emotion, such as months, give none."""
+    if options.corpus or options.layout or options.labels or options.merge_labels:
+        return
+    for corpus, folder, _ in find_sources(options):
+        if isinstance(corpus, LabelFolders) and not _has_emotion_folders(
+            folder, find_audio(folder)
+        ):
+            raise NoLabelsError(f"{folder}: none of its folders is named for an emotion")
 
 
 def _with_folders(readers: Sequence[Corpus], folders: list[Path]) -> list[tuple[Corpus, Path]]:
@@ -156,8 +167,11 @@ def _named(wanted: str | Corpus, known: dict[str, Corpus]) -> Corpus:
 
 def _is_annotated(folder: Path, audio: list[Path]) -> bool:
     """Folders that are named for emotions give the labels, whatever files lie in them."""
-    names = {name for path in audio for name in path.relative_to(folder).parts[:-1]}
-    return not any(map(is_emotion, names)) and any(map(format_of, find_files(folder)))
+    return not _has_emotion_folders(folder, audio) and any(map(format_of, find_files(folder)))
+
+
+def _has_emotion_folders(folder: Path, audio: list[Path]) -> bool:
+    return any(is_emotion(name) for path in audio for name in path.relative_to(folder).parts[:-1])
 
 
 def _recognise(folder: Path, known: dict[str, Corpus], options: DataOptions) -> Corpus:

@@ -69,7 +69,7 @@ def _bootstrap(predictions: Predictions, speakers: np.ndarray) -> np.ndarray:
     np.add.at(counts[2], (kind_of, targets), predictions.correct)
     counts = counts[..., np.unique(targets)] / copies[:, None]
 
-    random, units = np.random.default_rng(0), copies.sum()
+    random, units = np.random.default_rng(0), int(copies.sum())
     rounds = (random.multinomial(units, copies / units, DRAWS) for _ in range(ROUNDS))
     figures = _figures(*np.concatenate([draws @ counts for draws in rounds], axis=1))
     tail, freedom = (1 - LEVEL) / 2, max(units - 1, 1)

@@ -2,13 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ser_plugins.corpora import Dataset, Fold
 from ser_plugins.evaluation.predictions import Predictions
-from ser_plugins.evaluation.report import render_report
+from ser_plugins.evaluation.report import render_report, render_unlabelled_report
 from ser_plugins.storage import TEXT, atomic, write_json, write_text
 from ser_plugins.tables import write_csv
 
@@ -59,6 +59,16 @@ def write_outputs(
         write_json(draft / METRICS, {"format": FORMAT, **metrics, **files})
 
 
+def write_unlabelled_outputs(
+    folder: Path, rows: Sequence[dict[str, Any]], metrics: dict[str, Any]
+) -> None:
+    """The same three files, for clips that have answers and no labels."""
+    with atomic(folder, last=METRICS) as draft:
+        _write_table(draft / PREDICTIONS, rows, list(rows[0]))
+        write_text(draft / REPORT, render_unlabelled_report(metrics))
+        write_json(draft / METRICS, {"format": FORMAT, **metrics})
+
+
 def _write_predictions(path: Path, folds: Sequence[Predictions]) -> None:
     labels = folds[0].labels
     scores = [f"p_{label}" for label in labels]
@@ -84,5 +94,9 @@ def _write_predictions(path: Path, folds: Sequence[Predictions]) -> None:
     if unfamiliar is not None:
         rows = (r | {"unfamiliar": flag} for r, flag in zip(rows, unfamiliar.tolist(), strict=True))
         columns.append("unfamiliar")
+    _write_table(path, rows, columns)
+
+
+def _write_table(path: Path, rows: Iterable[dict[str, Any]], columns: list[str]) -> None:
     with atomic(path) as draft, draft.open("w", newline="", **TEXT) as stream:
         write_csv(stream, rows, columns)

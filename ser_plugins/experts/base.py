@@ -25,7 +25,7 @@ class Objective(Plugin):
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
         classes, logits = logits.shape[-1], batch.mask_logits(logits)
         targets = one_hot(batch.emotions, classes) * (1 - self.label_smoothing)
-        targets = targets + self.label_smoothing * normalize(batch.loss_mask.float(), p=1)
+        targets = targets + self.label_smoothing * normalize(batch.label_mask.float(), p=1)
         if self.kind == "cross_entropy":
             losses = cross_entropy(logits, targets, reduction="none")
         else:

@@ -12,7 +12,8 @@ from onnx.parser import parse_graph
 
 from ser_plugins.exporting.rounding import Rounded, round_matrix
 from ser_plugins.exporting.tracing import as_model, prefix_names
-from ser_plugins.inference.exported import open_session, usable_cores
+from ser_plugins.inference.exported import open_session
+from ser_plugins.inference.workers import usable_cores
 
 # Narrower matrices (mel filters, the fusion, the probe) are cheap, and sensitive to rounding.
 MIN_WIDTH = 256

@@ -65,7 +65,7 @@ class FusionNetwork(Network):
             features = sum(level.statistics_width for level in levels.values())
             if not features:
                 raise SettingsError("no level offers statistics to the probe: set probe to null")
-            probe.connect(features, len(labels))
+            probe.connect(features, len(labels), labels)
             nn.init.zeros_(self.emotion.weight)
             nn.init.zeros_(self.emotion.bias)
             self.starts_fitted = True
@@ -75,7 +75,7 @@ class FusionNetwork(Network):
 
     def forward(self, features: Mapping[str, Sequences], speakers: Tensor | None = None) -> Output:
         if not self.training and self.probe_decides_alone:
-            return self._probe_alone(self._statistics(features), speakers)
+            return self._probe_alone(self.probe_statistics(features), speakers)
         levels = {name: level(features[name]) for name, level in self.levels.items()}
         embedding = self.fuser(levels)
         logits = self.emotion(embedding)
@@ -114,6 +114,20 @@ class FusionNetwork(Network):
             plain + self.probe.enrolment_weight(self.decide(voice)) * (centred - plain)
         ).softmax(-1)
 
+    @property
+    def can_be_corrected(self) -> bool:
+        return self.probe is not None and bool(self.share != 1)
+
+    @torch.no_grad()
+    def correct(self, gain: float, coefficients: Tensor) -> None:
+        """Multiply the logits by `gain`, and add a linear map of the probe's statistics."""
+        assert self.probe is not None
+        self.forget_calibration()
+        for weight in (self.probe.weight, *self.emotion.parameters()):
+            weight.mul_(gain)
+        self.probe.weight += coefficients.to(self.probe.weight) / (1 - float(self.share or 0))
+        self.probe.centred = self.probe.weight.clone()
+
     def prepare(self, batches: Iterable[Batch], size: int) -> None:
         if self.probe is not None:
             self.probe.fit(map(self._probe_rows, batches), size)
@@ -134,7 +148,7 @@ class FusionNetwork(Network):
         centred = self.probe.enrolment_logits(statistics)
         return Output(self.probe(statistics, speakers), embedding, enrolment_logits=centred)
 
-    def _statistics(self, features: Mapping[str, Sequences]) -> Tensor:
+    def probe_statistics(self, features: Mapping[str, Sequences]) -> Tensor:
         return torch.cat([level.statistics(features[n]) for n, level in self.levels.items()], -1)
 
     def _with_probe(self, fusion: Tensor, statistics: Tensor, speakers: Tensor | None) -> Tensor:
@@ -153,4 +167,4 @@ class FusionNetwork(Network):
     def _probe_rows(self, batch: Batch) -> Rows:
         self._observe(batch)
         columns = batch.emotions, batch.speakers, batch.weights, batch.corpora, batch.label_mask
-        return Rows(self._statistics(batch.features), *columns)
+        return Rows(self.probe_statistics(batch.features), *columns)

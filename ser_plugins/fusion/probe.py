@@ -1,6 +1,6 @@
 """A linear probe from the levels' statistics to the emotions, solved in closed form."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -27,6 +27,7 @@ class RidgeProbe(Plugin, nn.Module):
         deviation_floor: So many median deviations are added to each statistic's own, since one that
             hardly varies in training can swing widely in a new corpus. Within one corpus that
             costs a little, so by default it is 0 with one corpus, and 4 with several.
+        bias: Added to these labels' ridge scores, of about 0 to 1, before they are calibrated.
     """
 
     weight: Tensor  # [features + 1, classes]; the last row is the bias
@@ -35,9 +36,13 @@ class RidgeProbe(Plugin, nn.Module):
     half_trust: Tensor  # k in the weight n / (n + k) of n enrolment clips; infinite if unknown
 
     def __init__(
-        self, penalty: float | Sequence[float] = 0.3, deviation_floor: float | None = None
+        self,
+        penalty: float | Sequence[float] = 0.3,
+        deviation_floor: float | None = None,
+        bias: Mapping[str, float] | None = None,
     ) -> None:
         super().__init__()
+        self.bias = dict(bias or {})
         if (deviation_floor or 0) < 0:
             raise SettingsError(f"the probe's deviation_floor cannot be {deviation_floor}")
         self.deviation_floor = deviation_floor
@@ -45,7 +50,10 @@ class RidgeProbe(Plugin, nn.Module):
         if not self.penalties or min(self.penalties) <= 0:
             raise SettingsError(f"the probe's penalty must be above zero, not {penalty}")
 
-    def connect(self, features: int, classes: int) -> None:
+    def connect(self, features: int, classes: int, labels: Sequence[str] = ()) -> None:
+        if unknown := sorted(self.bias.keys() - {*labels}):
+            raise SettingsError(f"the probe's bias names {unknown[0]!r}, which is not a label")
+        self.label_bias = [float(self.bias.get(label, 0)) for label in labels] or [0.0]
         self.register_buffer("weight", torch.zeros(features + 1, classes))
         self.register_buffer("held_out", torch.empty(0), persistent=False)
         self.register_buffer("centred", torch.zeros(features + 1, classes))
@@ -78,6 +86,7 @@ class RidgeProbe(Plugin, nn.Module):
         by_speaker, by_corpus, enrolled, speakers, penalty = [], [], [], [], None
         for rows in shards(batches, size):
             ridge = Ridge(rows, self.weight.shape[1], self.deviation_floor)
+            ridge.prior += ridge.prior.new_tensor(self.label_bias)
             # A shard takes its share of the penalty, so that the mean is close to one big fit.
             share = len(rows.emotions) / size
             penalty = penalty or _best_penalty(ridge, self.penalties)

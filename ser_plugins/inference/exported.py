@@ -1,6 +1,5 @@
 """Running an exported model with ONNX Runtime. This does not import torch."""
 
-import os
 import re
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
@@ -21,7 +20,7 @@ from ser_plugins.inference.predictor import (
     read_single_passage,
     with_outputs,
 )
-from ser_plugins.inference.workers import in_threads, share_out
+from ser_plugins.inference.workers import in_threads, share_out, usable_cores
 from ser_plugins.storage import parse_json
 
 FORMAT = 2
@@ -132,13 +131,6 @@ def open_session(model: Path | bytes, threads: int) -> onnxruntime.InferenceSess
     options.enable_mem_pattern = False  # it would keep a plan for every clip length
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-
-
-def usable_cores() -> int:
-    """As PyTorch counts them: `OMP_NUM_THREADS`, or those that this process may use."""
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
-        return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def reason_for(error: BaseException) -> str:

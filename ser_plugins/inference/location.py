@@ -75,6 +75,15 @@ def read_about(folder: Path) -> dict[str, Any]:
     raise ModelError(f'{path} is damaged: its "about" is missing')
 
 
+def has_probe(folder: Path) -> bool:
+    """Whether a saved model's answers come, at least in part, from a probe."""
+    read_about(folder)  # names any damage
+    match read_json(folder / DESCRIPTION):
+        case {"model": {"settings": {"probe": dict(), **settings}}}:
+            return settings.get("fusion_share") != 1
+    return False
+
+
 def check_names(names: Any, kind: str) -> None:
     """Raise a ValueError unless these labels or members are a list of distinct texts."""
     if not _is_texts(names) or not all(name.strip() for name in names):

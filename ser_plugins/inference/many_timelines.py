@@ -23,7 +23,7 @@ from ser_plugins.inference.timeline import (
     tracks_of,
     with_warning,
 )
-from ser_plugins.inference.workers import in_threads, share_out
+from ser_plugins.inference.workers import in_threads, share_out, usable_cores
 
 Timeline = Iterable[Prediction | BadRecording]
 
@@ -80,8 +80,6 @@ def open_recordings(
     speakers: Mapping[Any, Turns] | None,
 ) -> Iterator[OpenRecording]:
     """Decode and find phrases on several cores, a bounded number of recordings ahead."""
-    from ser_plugins.inference.exported import usable_cores
-
     if speakers is not None and not isinstance(speakers, Mapping):
         raise AudioError("with many recordings, speakers is a mapping from each path to its turns")
     turns = None if speakers is None else {Path(path): list(own) for path, own in speakers.items()}

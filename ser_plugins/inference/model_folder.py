@@ -111,7 +111,7 @@ def load_files(description_file: Path, weights_file: Path, **hub_options: Any) -
         stored = load_file(weights_file, backend="pread")  # so that the file does not stay mapped
         if damaged := _not_finite(stored, recognizer.state_dict()):
             raise ValueError(f"{WEIGHTS} is damaged: {damaged} is not finite")
-        _load_weights(recognizer, stored | _left_out(recognizer, stored, description, hub_options))
+        load_weights(recognizer, stored | _left_out(recognizer, stored, description, hub_options))
         if not any(tensor.any() for tensor in stored.values()):
             raise ValueError(f"{WEIGHTS} is damaged: it holds only zeros")
         if description["checksum"] not in (None, checksum(stored)):
@@ -159,7 +159,7 @@ def _left_out(
     return weights
 
 
-def _load_weights(recognizer: Recognizer, weights: dict[str, Tensor]) -> None:
+def load_weights(recognizer: Recognizer, weights: dict[str, Tensor]) -> None:
     """The encoders, which were built empty, take their tensors as they are, without a copy."""
     empty = {name for name, tensor in recognizer.state_dict().items() if tensor.is_meta}
     taken = {name: weights[name].detach() for name in empty & weights.keys()}

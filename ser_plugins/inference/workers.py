@@ -3,6 +3,7 @@
 An exported model uses this too, so torch is imported only where it is needed.
 """
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +12,13 @@ from threading import Thread
 
 MOST_WORKERS = 8  # more would wait for Python's lock, so further cores become their threads
 AHEAD = 8  # items for each worker: enough that one long clip leaves no other worker idle
+
+
+def usable_cores() -> int:
+    """As PyTorch counts them: `OMP_NUM_THREADS`, or those that this process may use."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def share_out(cores: int) -> tuple[int, int]:

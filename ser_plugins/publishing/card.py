@@ -61,7 +61,7 @@ def model_card(
     about, settings = description["about"], list(walk(description["model"]))
     corpora, encoders = public_corpora(about), about.get("encoders", [])
     languages = {code: language for c in corpora for code, language in c.languages.items()}
-    tests = [about, *evaluations]
+    tests = [facts for facts in (about, *evaluations) if "ua" in facts]
     results = [result for facts in tests for result in _results(facts)]
     metadata = ModelCardData(
         license=licence,
@@ -81,7 +81,7 @@ def model_card(
         title=_title,
         public=public_corpora,
         corpora=corpora,
-        other_data=len(corpora) < len(about["data"].split("+")),
+        other_data=bool({*about["data"].split("+")} - {corpus.name for corpus in corpora}),
         languages=list(languages.values()),
         licence=licence,
         restrictions=restrictions(about.get("licence") or ""),

@@ -36,6 +36,9 @@ def public_facts(facts: Mapping[str, Any], data_name: str | None = None) -> dict
     public = {name: value for name, value in facts.items() if name in PUBLIC_FACTS}
     for entry in filter(facts.__contains__, _FACTS_BY_CORPUS):
         public[entry] = {name: value for name, value in facts[entry].items() if name in known}
+    if parent := facts.get("parent"):
+        parents = (part if part in known else PRIVATE_DATA for part in parent["data"].split("+"))
+        public["parent"] = {"data": "+".join(dict.fromkeys(parents))}
     return public | {
         "hparams": _public_hparams(facts.get("hparams", "")),
         "data": "+".join(dict.fromkeys(names)),

@@ -117,7 +117,8 @@ class BaseBrain(Brain):
         self.started_at = time.perf_counter()
         with torch.no_grad(), without_tf32():  # on all the data, so that all ranks agree
             batches = (batch.to(self.device) for batch in self.train_batches)
-            self.network.eval().prepare(batches, len(self.train_batches.dataset))  # type: ignore[arg-type]
+            if not self.network.is_prepared:
+                self.network.eval().prepare(batches, len(self.train_batches.dataset))  # type: ignore[arg-type]
         super().on_fit_start()
         self.annealing = Annealing(self.hparams.lr_annealing, self.optimizer)
         self.recoverables = {"optimizer": self.optimizer, "scaler": self.scaler}

@@ -29,7 +29,10 @@ logger = logging.getLogger(__name__)
 
 
 class Trainer(Protocol):
-    """What a run delegates. An hparams file may name its own `trainer`, as the ensemble's does."""
+    """What a run delegates. An hparams file may name its own `trainer`, as the ensemble's does.
+
+    It may also have `describe`, which takes the saved model's `about` and returns a fuller one.
+    """
 
     def identity(self) -> dict[str, Any]:
         """Whatever the result depends on that the hparams do not show."""
@@ -98,6 +101,7 @@ def _run_claimed(
     about: dict[str, Any] = {"hparams": hparams.name, "protocol": settings.protocol}
     about |= describe_data(dataset, folds)
     about |= describe_lengths([clip.speech_seconds for clip in dataset.clips])
+    about = getattr(trainer, "describe", dict)(about)
     _log_data(dataset, about["notes"])
     saved = run_on_main(_has_loadable_model, [folder])
     results = []

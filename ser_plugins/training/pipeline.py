@@ -19,7 +19,7 @@ from ser_plugins.model import Batch
 from ser_plugins.tasks.base import Targets
 from ser_plugins.training import ranks
 from ser_plugins.training.cache import FeatureCache
-from ser_plugins.training.weighting import balanced_weights, label_masks
+from ser_plugins.training.weighting import label_masks, segment_weights
 
 COLUMNS = ("emotions", "speakers", "weights", "clips", "corpora", "label_mask")
 SORTED_BATCHES = 8  # batches drawn together and sorted by length, to pad less
@@ -57,7 +57,7 @@ class SegmentDataset(DynamicItemDataset):
             for segment in range(cache.segment_count(clip, view))
         ]
         if balance_classes:
-            weights = balanced_weights([row["clip"] for row in self.rows])
+            weights = segment_weights([row["clip"] for row in self.rows])
             for row, weight in zip(self.rows, weights, strict=True):
                 row["weights"] = weight
         super().__init__(dict(enumerate(self.rows)))

@@ -36,6 +36,7 @@ from ser_plugins.training.hparams import NETWORK_ENTRIES, Hparams
 from ser_plugins.training.pipeline import SegmentDataset
 from ser_plugins.training.run_folder import FoldResult, RunFolder
 from ser_plugins.training.settings import LoaderOptions
+from ser_plugins.training.weighting import familiar_corpora
 
 FAMILIARITY_ROWS = 600  # clean ones, and as many degraded ones
 
@@ -188,6 +189,8 @@ class NetworkTrainer:
 def _fit_familiarity(train_set: SegmentDataset, device: str) -> Familiarity | None:
     """None if there is nothing to measure it on, or no second speaker or clip to test it on."""
     order = torch.randperm(len(train_set), generator=torch.Generator().manual_seed(0))
+    corpora = familiar_corpora(train_set.clips)
+    order = order[torch.tensor([row["clip"].corpus in corpora for row in train_set.rows])[order]]
     is_clean = torch.tensor([row["view"] == 0 for row in train_set.rows])[order]
     chosen = torch.cat([order[is_clean][:FAMILIARITY_ROWS], order[~is_clean][:FAMILIARITY_ROWS]])
     rows = [train_set.rows[index] for index in chosen]

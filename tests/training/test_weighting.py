@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ser_plugins.corpora import Clip
-from ser_plugins.training.weighting import balanced_weights, label_masks
+from ser_plugins.training.weighting import label_masks, segment_weights
 
 
 def clips_of(**corpora):
@@ -20,7 +20,7 @@ def clips_of(**corpora):
 
 def totals(clips):
     found = Counter()
-    for clip, weight in zip(clips, balanced_weights(clips), strict=True):
+    for clip, weight in zip(clips, segment_weights(clips), strict=True):
         found[clip.corpus, clip.label] += weight
     assert found.total() == pytest.approx(len(clips))
     return list(found.values())

@@ -120,7 +120,8 @@ class Annotations(Manifest):
         if start is not None and end is not None and 0 <= end - start < SHORTEST_STRETCH:
             return LeftOut(path, "a point label, or a region too short for speech")
         speaker = speaker_of(speaker or "")
-        is_local = bool(speaker and _LOCAL_SPEAKER.fullmatch(plain(speaker)))
+        # `Al+Bo` is overlapping speech, and no third person.
+        is_local = bool(speaker and ("+" in speaker or _LOCAL_SPEAKER.fullmatch(plain(speaker))))
         recording = path.relative_to(folder) if path.is_relative_to(folder) else path
         return Clip(
             path,

@@ -66,6 +66,12 @@ def render_report(
     )
 
 
+def render_unlabelled_report(metrics: Mapping[str, Any]) -> str:
+    """For a model that was adapted without labels, and so has no scores."""
+    notes = list(dict.fromkeys([*licence_notes(metrics), *metrics["notes"]]))
+    return _templates.get_template("unlabelled.html").render(metrics=metrics, notes=notes)
+
+
 def _shared_folder(paths: Sequence[Path]) -> str:
     """The folder that all the paths share. The report omits it, for privacy and for space."""
     names = list(map(str, paths))

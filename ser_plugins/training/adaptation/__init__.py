@@ -1,0 +1,1 @@
+"""`ser adapt`: a saved model fitted to new recordings, with labels or without."""
