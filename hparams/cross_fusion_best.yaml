@@ -11,6 +11,7 @@ output_folder: null
 # Training
 seed: 0
 number_of_epochs: 5
+min_epochs: 1  # the model always holds a trained fusion
 patience: 3
 select_by: log_loss
 refit: true

@@ -109,12 +109,14 @@ class Output:
     embedding: Tensor  # [batch, width]
     auxiliary: dict[str, Tensor] = field(default_factory=dict)  # the other tasks' outputs
     enrolment_logits: Tensor | None = field(default=None, kw_only=True)
+    parts: dict[str, Tensor] = field(default_factory=dict, kw_only=True)  # logits, to score alone
 
 
 class Network(Recognizer):
     """A trainable model. A subclass supplies `extractors` and `forward`, and gets the rest."""
 
     starts_fitted = False  # whether `prepare` alone gives a model that training has to beat
+    part_names: Sequence[str] = ()  # the keys that `Output.parts` may have
     averaging = 0.0  # the decay of a moving average of the weights, if the model asks for one
     fitted_temperature: Tensor | None  # only a model that was calibrated has one, and saves it
 

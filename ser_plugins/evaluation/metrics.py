@@ -45,6 +45,14 @@ def final_score(predictions: Predictions) -> dict[str, Any]:
     return scores
 
 
+def score_parts(predictions: Predictions) -> dict[str, dict[str, Any]]:
+    """The figures of each part of the model alone, such as the probe and the fusion."""
+    return {
+        name: final_score(Predictions(predictions.labels, predictions.clips, probabilities))
+        for name, probabilities in predictions.parts.items()
+    }
+
+
 def _corpus_scores(predictions: Predictions) -> Iterator[tuple[str, dict[str, Any]]]:
     corpora = predictions.numbered("corpus")
     for number, name in enumerate(predictions.names("corpus")):

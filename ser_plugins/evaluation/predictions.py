@@ -1,6 +1,6 @@
 """A model's answers on labelled clips."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol, Self
@@ -54,6 +54,7 @@ class Predictions:
     probabilities: np.ndarray  # [clips, labels]
     auxiliary: dict[str, TaskPredictions] = field(default_factory=dict)  # by task
     distances: np.ndarray | None = None  # [clips, 1], from the training data, if the model tells
+    parts: dict[str, np.ndarray] = field(default_factory=dict)  # each one's probabilities alone
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -85,18 +86,16 @@ class Predictions:
         return np.array([numbers.get(getattr(clip, field), -1) for clip in self.clips])
 
     @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        distances = [part.distances for part in parts if part.distances is not None]
+    def join(cls, folds: Sequence[Self]) -> Self:
+        """A task, a part or the distances are kept only if every fold has them."""
+        distances = [fold.distances for fold in folds if fold.distances is not None]
         return cls(
-            parts[0].labels,
-            [clip for part in parts for clip in part.clips],
-            np.concatenate([part.probabilities for part in parts]),
-            {
-                name: TaskPredictions.join([part.auxiliary[name] for part in parts])
-                for name in parts[0].auxiliary
-                if all(name in part.auxiliary for part in parts)
-            },
-            np.concatenate(distances) if len(distances) == len(parts) else None,
+            folds[0].labels,
+            [clip for fold in folds for clip in fold.clips],
+            np.concatenate([fold.probabilities for fold in folds]),
+            _join_shared([fold.auxiliary for fold in folds], TaskPredictions.join),
+            np.concatenate(distances) if len(distances) == len(folds) else None,
+            _join_shared([fold.parts for fold in folds], np.concatenate),
         )
 
     def to_data(self) -> dict[str, Any]:
@@ -106,6 +105,7 @@ class Predictions:
             "probabilities": self.probabilities.tolist(),
             "auxiliary": {name: describe(task._asdict()) for name, task in self.auxiliary.items()},
             "distances": None if self.distances is None else self.distances.tolist(),
+            "parts": {name: part.tolist() for name, part in self.parts.items()},
         }
 
     @classmethod
@@ -115,4 +115,10 @@ class Predictions:
         auxiliary = {name: TaskPredictions(**build(t)) for name, t in data["auxiliary"].items()}
         probabilities = np.array(data["probabilities"])
         distances = np.array(data["distances"]) if data["distances"] else None
-        return cls(data["labels"], list(clips), probabilities, auxiliary, distances)
+        parts = {name: np.reshape(p, probabilities.shape) for name, p in data["parts"].items()}
+        return cls(data["labels"], list(clips), probabilities, auxiliary, distances, parts)
+
+
+def _join_shared[T](folds: Sequence[dict[str, T]], join: Callable[[list[T]], T]) -> dict[str, T]:
+    shared = (name for name in folds[0] if all(name in fold for fold in folds))
+    return {name: join([fold[name] for fold in folds]) for name in shared}

@@ -1,5 +1,6 @@
 """Levels, a fuser and heads, assembled into a model."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 
 import torch
@@ -12,13 +13,16 @@ from ser_plugins.fusion.probe import RidgeProbe
 from ser_plugins.fusion.ridge import Rows
 from ser_plugins.levels import Extractor, Level, Sequences
 from ser_plugins.model import Batch, NamedTensors, Network, Output
-from ser_plugins.tasks import Gender, Task
+from ser_plugins.tasks import Emotion, Gender, Task
+
+PROBE_EMBEDDING_WIDTH = 256  # with no fuser
 
 
 class FusionNetwork(Network):
     """Any levels, joined by any fuser, under a head for each task.
 
     Args:
+        fuser: With None, the model is its probe alone, and has no heads.
         probe: A direct path from the levels' statistics. With one, training starts at the
             probe's accuracy, and the model can enrol speakers.
         alpha: The weight of the gender loss, or its starting value. None removes the task.
@@ -35,46 +39,53 @@ class FusionNetwork(Network):
         labels: Sequence[str],
         conditioner: Conditioner,
         levels: Mapping[str, Level],
-        fuser: Fuser,
+        fuser: Fuser | None,
         probe: RidgeProbe | None = None,
         alpha: float | None = 0.1,
         alpha_mode: str = "fixed",
         fusion_share: float | None = None,
         tasks: Sequence[Task] = (),
     ) -> None:
-        if not isinstance(conditioner, Conditioner) or not levels or fuser is None:
-            raise SettingsError("a fusion network needs a conditioner, levels and a fuser")
+        if not isinstance(conditioner, Conditioner) or not levels or (fuser or probe) is None:
+            raise SettingsError(
+                "a fusion network needs a conditioner, levels, and a fuser or a probe"
+            )
         if fusion_share is not None and not 0 <= fusion_share <= 1:
             raise SettingsError(f"fusion_share must be from 0 to 1, not {fusion_share}")
         if not isinstance(tasks, list | tuple) or not all(isinstance(t, Task) for t in tasks):
             raise SettingsError(
                 "tasks takes a list, with !new: and a subclass of Task in each item"
             )
-        width = fuser.connect({name: level.width for name, level in levels.items()})
+        widths = {name: level.width for name, level in levels.items()}
+        width = PROBE_EMBEDDING_WIDTH if fuser is None else fuser.connect(widths)
         super().__init__(labels, conditioner, width)
         self.levels = dict(levels)
         self.level = nn.ModuleDict(levels)  # registers them
         self.fuser = fuser
         self.fusion_share = fusion_share
-        self.register_buffer("share", None if fusion_share is None else torch.tensor(0.0))
-        self.emotion = nn.Linear(width, len(labels))
+        shares = fuser is not None and fusion_share is not None
+        self.register_buffer("share", torch.tensor(0.0) if shares else None)
+        if fuser is not None:
+            self.emotion = nn.Linear(width, len(labels))
+            if probe is not None:
+                nn.init.zeros_(self.emotion.weight)
+                nn.init.zeros_(self.emotion.bias)
         for task in tasks if alpha is None else [Gender(alpha, alpha_mode), *tasks]:
-            self.add_task(task, width)
+            if fuser is not None or isinstance(task, Emotion):
+                self.add_task(task, width)
         self.probe = probe
         if probe is not None:
             features = sum(level.statistics_width for level in levels.values())
             if not features:
                 raise SettingsError("no level offers statistics to the probe: set probe to null")
             probe.connect(features, len(labels))
-            nn.init.zeros_(self.emotion.weight)
-            nn.init.zeros_(self.emotion.bias)
-            self.starts_fitted = True
+            self.starts_fitted, self.part_names = True, ("probe", "fusion")
 
     def extractors(self) -> dict[str, Extractor]:
         return {name: level.extractor for name, level in self.levels.items()}
 
     def forward(self, features: Mapping[str, Sequences], speakers: Tensor | None = None) -> Output:
-        if not self.training and self.probe_decides_alone:
+        if self.fuser is None or (not self.training and self.probe_decides_alone):
             return self._probe_alone(self._statistics(features), speakers)
         levels = {name: level(features[name]) for name, level in self.levels.items()}
         embedding = self.fuser(levels)
@@ -83,18 +94,37 @@ class FusionNetwork(Network):
         if self.probe is None:
             return Output(logits, embedding, auxiliary)
         statistics = torch.cat([level.statistics for level in levels.values()], dim=-1)
-        logits = self._with_probe(logits, statistics, speakers)
         centred = self.probe.enrolment_logits(statistics)
-        return Output(logits, embedding, auxiliary, enrolment_logits=centred)
+        # The fusion learns alone, unless it is a correction or a tuned encoder trains through both.
+        if self.training and self.share is not None and not statistics.requires_grad:
+            return Output(logits, embedding, auxiliary, enrolment_logits=centred)
+        probe = self.probe(statistics, speakers)
+        both = probe + (logits if self.share is None else self.share * (logits - probe))
+        parts = {"probe": probe, "fusion": logits}
+        return Output(both, embedding, auxiliary, enrolment_logits=centred, parts=parts)
 
     @property
     def probe_decides_alone(self) -> bool:
-        """Whether the fusion has no part in the answer, as when no epoch beat the probe."""
-        if self.probe is None:
-            return False
-        if self.share is not None:
+        """Whether the fusion is absent or untrained, and so does not run."""
+        if self.probe is None or self.fuser is None:
+            return self.fuser is None
+        if self.fusion_share:
             return not self.share
         return not (self.emotion.weight.any() or self.emotion.bias.any())
+
+    def without_unused_fusion(self) -> "FusionNetwork":
+        """The same answers, from a model that holds no untrained fuser, heads or branches."""
+        if not self.probe_decides_alone:
+            return self
+        levels = {  # the familiarity test reads every extractor
+            name: level if level.statistics_width else Level(level.extractor, width=0)
+            for name, level in self.levels.items()
+        }
+        changes = {"levels": levels, "fuser": None, "probe": copy.deepcopy(self.probe)}
+        alone = FusionNetwork(**self.settings() | changes)
+        alone.probe, alone.familiarity = self.probe, self.familiarity  # as they were fitted
+        alone.fitted_temperature = self.fitted_temperature
+        return alone.eval()
 
     def output_widths(self) -> dict[str, int]:
         widths = super().output_widths()
@@ -131,20 +161,11 @@ class FusionNetwork(Network):
         last = len(self.probe.weight) - 2  # the probe's last row is its bias
         chosen = torch.linspace(0, last, self.embedding_width).long()
         embedding = statistics.index_select(1, chosen.to(statistics.device))
-        centred = self.probe.enrolment_logits(statistics)
-        return Output(self.probe(statistics, speakers), embedding, enrolment_logits=centred)
+        logits, centred = self.probe(statistics, speakers), self.probe.enrolment_logits(statistics)
+        return Output(logits, embedding, enrolment_logits=centred, parts={"probe": logits})
 
     def _statistics(self, features: Mapping[str, Sequences]) -> Tensor:
         return torch.cat([level.statistics(features[n]) for n, level in self.levels.items()], -1)
-
-    def _with_probe(self, fusion: Tensor, statistics: Tensor, speakers: Tensor | None) -> Tensor:
-        assert self.probe is not None
-        if self.share is None:
-            return self.probe(statistics, speakers) + fusion
-        if self.training and not statistics.requires_grad:  # a tuned encoder trains through both
-            return fusion
-        probe = self.probe(statistics, speakers)
-        return probe + self.share * (fusion - probe)
 
     def _observe(self, batch: Batch) -> None:
         for name, level in self.levels.items():

@@ -27,13 +27,13 @@ class AttentionReader:
     """Reads a copy of the network, so that its hooks never touch a prediction. One thread only."""
 
     def __init__(self, recognizer: nn.Module) -> None:
-        if not isinstance(recognizer, FusionNetwork) or not _attention_by_level(recognizer.fuser):
-            raise ModelError("This model has no attention across levels to show.")
-        if recognizer.probe_decides_alone:
+        if isinstance(recognizer, FusionNetwork) and recognizer.probe_decides_alone:
             raise ModelError(
                 "This model's probe decides alone, and hears all moments alike. "
                 "There is no attention to show."
             )
+        if not isinstance(recognizer, FusionNetwork) or not _attention_by_level(recognizer.fuser):
+            raise ModelError("This model has no attention across levels to show.")
         self._network = recognizer.clone().eval()
         self._layers = _attention_by_level(self._network.fuser)
 

@@ -66,7 +66,7 @@ class BaseBrain(Brain):
         self.network, self.checkpoint, self.log_stats = network, checkpoint, log_stats
         self.weights = [weight for weight in network.parameters() if weight.requires_grad]
         self.average = WeightAverage(self.weights, self.hparams.weight_averaging, network.averaging)
-        self.progress = Progress(self.hparams.select_by)
+        self.progress = Progress(self.hparams.select_by, self.hparams.min_epochs)
         self.train_loss: float | None = None
         self.unread_losses: list[Tensor] = []
         self.started_epoch = 0

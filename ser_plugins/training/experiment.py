@@ -4,13 +4,14 @@ import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ser_plugins.corpora import Clip, Dataset, Fold, load_dataset, make_folds
 from ser_plugins.errors import ModelError, SettingsError
 from ser_plugins.evaluation.flattening import describe_lengths, flatten
-from ser_plugins.evaluation.metrics import final_score, score, summary
+from ser_plugins.evaluation.metrics import final_score, score, score_parts, summary
 from ser_plugins.evaluation.outputs import REPORT, describe_data, write_outputs
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.evaluation.training_clips import save_training_clips
@@ -118,15 +119,18 @@ def _run_claimed(
 
     model_about = run_on_main(read_about, [folder.model]) if saved else about
     tested = [with_flattening(result.test, model_about) for result in results]
-    scores = final_score(Predictions.join(tested))
+    pooled = Predictions.join(tested)
+    scores = final_score(pooled)
     if not saved:
         model = trainer.final_model(folds, results)
         run_on_main(save_model, [folder.model, model, scores | about, settings.refer_to_encoders])
         run_on_main(
             lambda: save_training_clips(folder.model, read_about(folder.model), dataset, folds)
         )
-    details = [_describe_fold(*parts) for parts in zip(folds, results, tested, strict=True)]
+    details = [_describe_fold(*fold) for fold in zip(folds, results, tested, strict=True)]
     metrics = scores | about | trainer.findings(results) | {"folds": details}
+    if parts := score_parts(pooled):
+        metrics["parts"] = parts
     run_on_main(_finish, [folder, dataset, tested, metrics])
 
 
@@ -169,7 +173,9 @@ def _has_loadable_model(folder: RunFolder) -> bool:
 def with_flattening(test: Predictions, about: dict[str, Any]) -> Predictions:
     """Flatten short and unfamiliar clips as `predict` does, so that the scores match."""
     seconds = [clip.speech_seconds for clip in test.clips]
-    return replace(test, probabilities=flatten(test.probabilities, seconds, test.distances, about))
+    flat = partial(flatten, seconds=seconds, distance=test.distances, about=about)
+    parts = {name: flat(probabilities) for name, probabilities in test.parts.items()}
+    return replace(test, probabilities=flat(test.probabilities), parts=parts)
 
 
 def _finish(
@@ -181,8 +187,17 @@ def _finish(
     write_outputs(folder.path, dataset, tested, metrics | name, about)
     folder.drop_checkpoints()
     logger.info("Test result: %s", summary(metrics))
+    _log_parts(metrics)
     for note in metrics["notes"]:
         logger.warning("Note: %s", note)
+
+
+def _log_parts(metrics: dict[str, Any]) -> None:
+    rows = {f"the {name} alone": own for name, own in metrics.get("parts", {}).items()}
+    if len(rows) > 1:
+        rows["the whole model"] = metrics
+    for name, own in rows.items():
+        logger.info("  %s: UA %.1f%%, log loss %.3f", name, 100 * own["ua"], own["log_loss"])
 
 
 def _describe_fold(fold: Fold, result: FoldResult, tested: Predictions) -> dict[str, Any]:

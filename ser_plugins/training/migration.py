@@ -8,7 +8,9 @@ from ser_plugins.evaluation.predictions import TaskPredictions
 from ser_plugins.plugins import describe
 from ser_plugins.training.settings import NOT_IDENTITY, RunSettings
 
-LATER_SETTINGS = {"one_view_per_epoch", "weight_averaging", "calibrate", "refer_to_encoders"}
+LATER_SETTINGS = {
+    *("one_view_per_epoch", "weight_averaging", "calibrate", "refer_to_encoders", "min_epochs")
+}
 
 
 def upgrade_identity(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -23,10 +25,10 @@ def member_identity(identity: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def upgrade_predictions(stored: dict[str, Any], clips: Sequence[Clip]) -> dict[str, Any]:
-    """A fold's file used to name each clip's predicted gender, and held no distances."""
+    """A fold's file used to name each clip's predicted gender, and held no distances or parts."""
     from ser_plugins.tasks import Gender  # imports torch, and registers the built-in tasks
 
-    stored = {"distances": None} | stored
+    stored = {"distances": None, "parts": {}} | stored
     if "auxiliary" in stored or stored["genders"] is None:
         return {"auxiliary": {}} | stored
     task = Gender()

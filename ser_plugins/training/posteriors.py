@@ -22,11 +22,15 @@ class ClipPosteriors:
     def __init__(self, network: Network, clips: Sequence[Clip], device: str) -> None:
         self.network, self.clips, self.widths = network, list(clips), network.output_widths()
         self.sums = torch.zeros(len(clips), sum(self.widths.values()) + 1, device=device)
+        shape = len(clips), len(network.labels)
+        self.part_sums = {name: self.sums.new_zeros(shape) for name in network.part_names}
 
     def append(self, batch: Batch, output: Output) -> None:
         outputs = self.network.name_outputs(output, batch.features).values()
         counts = self.sums.new_ones(len(batch.clips), 1)
         self.sums.index_add_(0, batch.clips, torch.cat([*outputs, counts], dim=1))
+        for name, logits in output.parts.items():
+            self.part_sums[name].index_add_(0, batch.clips, logits.float().softmax(-1))
 
     @torch.no_grad()
     @without_tf32()
@@ -35,14 +39,19 @@ class ClipPosteriors:
         if not ranks.sum_over_ranks(self.sums).isfinite().all():
             raise SettingsError(DIVERGED)
         means = self._means()
-        probabilities = self.network.decide(means).double().cpu().numpy()
+        parts = {
+            name: self._decide(means | {"posteriors": sums / self.sums[:, -1:]})
+            for name, sums in self.part_sums.items()
+            if ranks.sum_over_ranks(sums).any()  # an untrained fusion gives none
+        }
         auxiliary = {
             name: TaskPredictions.of(head.task, self.clips, means[name].tolist())
             for name, head in self.network.auxiliary_heads.items()
             if name in means
         }
         distances = means["distance"].double().cpu().numpy() if "distance" in means else None
-        return Predictions(self.network.labels, self.clips, probabilities, auxiliary, distances)
+        labels, probabilities = self.network.labels, self._decide(means)
+        return Predictions(labels, self.clips, probabilities, auxiliary, distances, parts)
 
     def enrolment(self, predictions: Predictions) -> Tally:
         """What enrolling each speaker would have changed in `predictions`."""
@@ -52,6 +61,9 @@ class ClipPosteriors:
             return probabilities.argmax(-1).cpu().numpy()
 
         return tally_enrolment(predictions, classify) if self.network.can_enrol else {}
+
+    def _decide(self, clips: NamedTensors) -> np.ndarray:
+        return self.network.decide(clips).double().cpu().numpy()
 
     def _means(self, clips: np.ndarray | slice = slice(None)) -> NamedTensors:
         *sums, counts = self.sums[clips].split([*self.widths.values(), 1], dim=1)

@@ -18,14 +18,16 @@ logger = logging.getLogger(__name__)
 
 
 class Progress:
-    """Each epoch's scores and the best weights. Without validation, the last epoch is the best.
+    """Each epoch's scores and the best weights.
+
+    Without validation, or before `min_epochs`, the last epoch counts as the best.
 
     The checkpoint is one atomically replaced file. SpeechBrain's `Checkpointer` marks a folder
     as valid before it fills it, so a run killed while saving could not resume.
     """
 
-    def __init__(self, select_by: str) -> None:
-        self.select_by = select_by
+    def __init__(self, select_by: str, min_epochs: int = 0) -> None:
+        self.select_by, self.min_epochs = select_by, min_epochs
         self.history: list[dict[str, Any]] = []
         self.best_state: dict[str, Tensor] | None = None
 
@@ -35,7 +37,7 @@ class Progress:
 
     @property
     def best_epoch(self) -> int:
-        validated = [row for row in self.history if row["valid"]]
+        validated = [row for row in self.history if row["valid"] and row["epoch"] >= self.min_epochs]
         return max(validated, key=self._rank_by)["epoch"] if validated else self.epoch
 
     def record(

@@ -31,6 +31,9 @@ class RunSettings(DataOptions):
     epochs: int = Field(
         default=30, ge=0, description="The most epochs to train (or --number_of_epochs)."
     )
+    min_epochs: int = Field(
+        default=0, ge=0, description="Keep no earlier epoch, unless --epochs is lower."
+    )
     patience: int = Field(
         default=5, ge=1, description="Stop after this many epochs without improvement."
     )

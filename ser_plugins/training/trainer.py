@@ -18,6 +18,7 @@ from ser_plugins.devices import fastest_precision
 from ser_plugins.errors import DataError, SettingsError
 from ser_plugins.evaluation.enrolment import score_enrolment
 from ser_plugins.experts.base import Expert
+from ser_plugins.fusion import FusionNetwork
 from ser_plugins.inference.provenance import check_referable
 from ser_plugins.levels import Encoder, stack_levels
 from ser_plugins.levels.familiarity import Familiarity, pooled_statistics
@@ -58,6 +59,8 @@ class NetworkTrainer:
         warn_if_not_installed(self.network)
         if self.settings.refer_to_encoders:
             check_referable(self.network)
+        if isinstance(self.network, FusionNetwork) and self.network.fuser is None:
+            raise SettingsError("training needs a fuser: for the probe alone, give --epochs 0")
         optimizer = hparams.call("opt_class", params=self.network.parameters())
         Annealing(hparams.build_optional("lr_annealing"), optimizer)  # refuses bad settings now
         self.opt_class = hparams.build("opt_class")
@@ -132,21 +135,30 @@ class NetworkTrainer:
 
     def final_model(self, folds: Sequence[Fold], results: Sequence[FoldResult]) -> Network:
         """The tested model after one split; after several, a fit to every speaker."""
+        network = self.tested
         if len(folds) > 1:
             epochs = math.ceil(statistics.median(result.epochs for result in results))
             temperatures = [result.temperature for result in results if result.temperature]
             temperature = statistics.median(temperatures) if temperatures else None
             logger.info("Fitting the final model to all speakers, for %d epochs", epochs)
             history = sorted(results, key=lambda result: result.epochs)[len(results) // 2].history
-            return self._fit(0, self.dataset.clips, [], epochs, temperature, history).network
-        assert self.tested is not None
-        return self.tested
+            network = self._fit(0, self.dataset.clips, [], epochs, temperature, history).network
+        assert network is not None
+        # A subclass may have other arguments, or another use for the fusion's layers.
+        return network.without_unused_fusion() if type(network) is FusionNetwork else network
 
     def findings(self, results: Sequence[FoldResult]) -> dict[str, Any]:
         enrolment = score_enrolment([result.enrolment for result in results])
         for kind, scores in enrolment.items():
             change = f"{scores['plain_ua']:.1%} to {scores['ua']:.1%}"
             logger.info("Enrolling each test speaker with %s takes UA from %s", kind, change)
+        untrained = sum(result.epochs == 0 for result in results)
+        if untrained and self.settings.epochs:
+            logger.warning(
+                "Validation kept epoch 0 in %d of %d folds, so what training adds is not scored. "
+                "To keep a trained epoch, give --min_epochs 1",
+                *(untrained, len(results)),
+            )
         return {"enrolment": enrolment}
 
     def _fit(

@@ -95,7 +95,7 @@ def test_the_seed_matters_and_leaves_the_speakers_alone(train, run):
 
 
 def test_training_stops_early_and_keeps_the_probe_if_nothing_beats_it(train, few_clips):
-    run = train(manifest=few_clips, epochs=9, patience=2, lr=0, fusion_share=0)
+    run = train(manifest=few_clips, epochs=9, min_epochs=0, patience=2, lr=0, fusion_share=0)
     (fold,) = metrics(run)["folds"]
     assert ([row["epoch"] for row in fold["history"]], fold["epochs"]) == ([0, 1, 2], 0)
 
