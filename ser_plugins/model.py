@@ -104,6 +104,7 @@ class Output:
     embedding: Tensor  # [batch, width]
     auxiliary: dict[str, Tensor] = field(default_factory=dict)  # the other tasks' outputs
     enrolment_logits: Tensor | None = field(default=None, kw_only=True)
+    parts: dict[str, Tensor] = field(default_factory=dict, kw_only=True)  # logits, to score alone
 
 
 class Network(Recognizer):
@@ -111,6 +112,7 @@ class Network(Recognizer):
 
     starts_fitted = False  # whether `prepare` alone gives a model that training has to beat
     is_prepared = False  # whether it comes from a saved model, whose scalers must stay
+    part_names: Sequence[str] = ()  # the keys that `Output.parts` may have
     averaging = 0.0  # the decay of a moving average of the weights, if the model asks for one
     fitted_temperature: Tensor | None  # only a model that was calibrated has one, and saves it
     offset: Tensor | None  # of the log probabilities, in one that was adapted without labels

@@ -2,7 +2,7 @@
 # Its settings were chosen on left-out corpora and training speakers: see docs/results.md.
 
 labels: [angry, happy, neutral, sad]
-number_of_epochs: 0  # validation on the training corpora cannot show that a fusion helps elsewhere
+number_of_epochs: 0
 
 # Wider than the fast model's, in voices and microphones.
 views: 2
@@ -29,11 +29,10 @@ model: !name:ser_plugins.fusion.FusionNetwork
         layers: 4
         padding_keys: true
       units: true
-  fuser: !new:ser_plugins.fusion.Concatenation {width: 128, kernel: 1}  # sets the embedding's width
+  fuser: null  # validation on the training corpora cannot show that a fusion helps elsewhere
   probe: !new:ser_plugins.fusion.RidgeProbe
     penalty: 0.3
     deviation_floor: 4
     bias: !ref <bias>
-  alpha: null
 
 opt_class: !name:torch.optim.AdamW
