@@ -11,8 +11,8 @@ output_folder: null
 
 # Training
 seed: 0
-number_of_epochs: 5
-min_epochs: 1  # the model always holds a trained fusion
+number_of_epochs: 6
+min_epochs: 5  # the model always holds a trained fusion
 patience: 3
 select_by: log_loss
 refit: true
@@ -36,13 +36,14 @@ wav_augment:
 # Model
 encoder: facebook/wav2vec2-base-960h
 encoder_layers: 6
-frame_layers: [3]
+frame_layers: [2, 4]
 frame_dropout: 0.15
 units: true  # also give the probe each feed-forward unit's mean activation
 freeze: true
 target: [wav2vec2]  # the level whose frames are the attention's queries
 alpha: 0.1  # the weight of the gender loss
 alpha_mode: fixed
+label_smoothing: 0.1
 fusion_share: 0.2  # the logits are 0.8 of the probe's and 0.2 of the fusion's
 
 conditioner: !new:ser_plugins.audio.conditioning.Conditioner
@@ -79,6 +80,7 @@ fuser: !new:ser_plugins.fusion.CrossLevelAttention
   heads: 2
   blocks: 1
   pooling: statistics
+  shortcut: true
 
 probe: !new:ser_plugins.fusion.RidgeProbe
   penalty: [0.3, 1.0, 3.0, 10.0]  # left-out training speakers choose one
@@ -91,6 +93,8 @@ model: !name:ser_plugins.fusion.FusionNetwork
   alpha: !ref <alpha>
   alpha_mode: !ref <alpha_mode>
   fusion_share: !ref <fusion_share>
+  random_head: true
+  label_smoothing: !ref <label_smoothing>
 
 opt_class: !name:torch.optim.AdamW
   lr: !ref <lr>

@@ -19,6 +19,8 @@ class CrossLevelAttention(Fuser):
         target: The level that gives the queries. Several are fused in turn, and concatenated.
         blocks: Cross-level blocks from each source to each target, the paper's N.
         pooling: `last`, `statistics` or `attention`.
+        shortcut: Also pool each target as it was projected, so that the heads need not wait for
+            the attention layers to learn to pass it on.
     """
 
     def __init__(
@@ -30,17 +32,18 @@ class CrossLevelAttention(Fuser):
         blocks: int = 5,
         dropout: float = 0.1,
         pooling: str = "last",
+        shortcut: bool = False,
     ) -> None:
         super().__init__()
         if width % heads:
             raise SettingsError(f"a fusion width of {width} does not divide among {heads} heads")
         self.targets = [target] if isinstance(target, str) else list(target)
         self.width, self.kernel, self.heads, self.blocks = width, kernel, heads, blocks
-        self.dropout, self.pooling = dropout, pooling
+        self.dropout, self.pooling, self.shortcut = dropout, pooling, shortcut
 
     def connect(self, level_widths: Mapping[str, int]) -> int:
         self.projections = Projections(level_widths, self.width, self.kernel)
-        self.fusions = nn.ModuleDict()
+        self.fusions, self.shortcuts = nn.ModuleDict(), nn.ModuleDict()
         width = 0
         for target in self.targets:
             if target not in level_widths:
@@ -52,11 +55,15 @@ class CrossLevelAttention(Fuser):
                 sources, self.width, self.heads, self.blocks, self.dropout, self.pooling
             )
             width += fusion.pool.width
+            if self.shortcut:
+                self.shortcuts[target] = pool = make_pooling(self.pooling, self.width)
+                width += pool.width
         return width
 
     def forward(self, levels: Mapping[str, Sequences]) -> Tensor:
         levels = self.projections(levels)
-        return torch.cat([fuse(levels[name], levels) for name, fuse in self.fusions.items()], -1)
+        fused = [fuse(levels[name], levels) for name, fuse in self.fusions.items()]
+        return torch.cat(fused + [pool(levels[name]) for name, pool in self.shortcuts.items()], -1)
 
 
 class TargetFusion(nn.Module):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
 
 from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import SettingsError
@@ -30,6 +31,9 @@ class FusionNetwork(Network):
         fusion_share: The fusion learns the task on its own, and then has this share of the
             logits, beside the probe. With None, it learns a correction that is added to them.
         tasks: Further tasks, whose heads read the fused embedding.
+        random_head: Beside a probe, the emotion head is zero until training starts. This gives it
+            random weights then, since a zero head at first sends the fuser no gradient.
+        label_smoothing: The weight of a further cross-entropy, against even odds for all labels.
     """
 
     share: Tensor | None  # `fusion_share`, once the fusion has begun to learn
@@ -45,6 +49,8 @@ class FusionNetwork(Network):
         alpha_mode: str = "fixed",
         fusion_share: float | None = None,
         tasks: Sequence[Task] = (),
+        random_head: bool = False,
+        label_smoothing: float = 0.0,
     ) -> None:
         if not isinstance(conditioner, Conditioner) or not levels or (fuser or probe) is None:
             raise SettingsError(
@@ -52,6 +58,8 @@ class FusionNetwork(Network):
             )
         if fusion_share is not None and not 0 <= fusion_share <= 1:
             raise SettingsError(f"fusion_share must be from 0 to 1, not {fusion_share}")
+        if not 0 <= label_smoothing < 1:
+            raise SettingsError(f"label_smoothing must be from 0 to under 1, not {label_smoothing}")
         if not isinstance(tasks, list | tuple) or not all(isinstance(t, Task) for t in tasks):
             raise SettingsError(
                 "tasks takes a list, with !new: and a subclass of Task in each item"
@@ -62,7 +70,8 @@ class FusionNetwork(Network):
         self.levels = dict(levels)
         self.level = nn.ModuleDict(levels)  # registers them
         self.fuser = fuser
-        self.fusion_share = fusion_share
+        self.fusion_share, self.random_head = fusion_share, random_head
+        self.label_smoothing = label_smoothing
         shares = fuser is not None and fusion_share is not None
         self.register_buffer("share", torch.tensor(0.0) if shares else None)
         if fuser is not None:
@@ -154,6 +163,16 @@ class FusionNetwork(Network):
     def begin_epoch(self, epoch: int) -> None:
         if self.share is not None and self.fusion_share is not None:
             self.share.fill_(self.fusion_share)
+        if self.random_head and epoch == 1:
+            self.emotion.reset_parameters()
+
+    def loss(self, output: Output, batch: Batch) -> Tensor:
+        loss = super().loss(output, batch)
+        if not self.label_smoothing:
+            return loss
+        even = normalize(batch.loss_mask.float(), p=1)
+        losses = cross_entropy(batch.mask_logits(output.logits), even, reduction="none")
+        return loss + self.label_smoothing * (losses * batch.weights).mean()
 
     def _probe_alone(self, statistics: Tensor, speakers: Tensor | None) -> Output:
         """Skip the untrained fusion. The embedding is an evenly spaced subset of `statistics`."""

@@ -21,10 +21,11 @@ def segment(lengths, widths=WIDTHS):
 
 @pytest.mark.parametrize("widths", [WIDTHS, {"a": 3}])
 @pytest.mark.parametrize("pooling", ["last", "statistics", "attention"])
-@pytest.mark.parametrize("kind", ["one target", "all targets", "concatenation"])
+@pytest.mark.parametrize("kind", ["one target", "all targets", "shortcut", "concatenation"])
 def test_padding_changes_no_embedding(kind, pooling, widths):
     target = "a" if kind == "one target" else list(widths)
-    fuser = CrossLevelAttention(target, width=6, heads=2, blocks=2, pooling=pooling)
+    sizes = {"width": 6, "heads": 2, "blocks": 2}
+    fuser = CrossLevelAttention(target, **sizes, pooling=pooling, shortcut=kind == "shortcut")
     if kind == "concatenation":
         fuser = Concatenation(width=6, pooling=pooling)
     width = fuser.connect(widths)
@@ -35,6 +36,16 @@ def test_padding_changes_no_embedding(kind, pooling, widths):
     alone = fuser.eval()(stack_levels([short]))
     assert alone.shape == (1, width)
     torch.testing.assert_close(fuser(batch)[:1], alone)
+
+
+def test_the_shortcut_adds_the_pooled_target_which_no_other_level_sways():
+    fuser = CrossLevelAttention("b", width=6, heads=2, pooling="statistics", shortcut=True)
+    assert fuser.connect(WIDTHS) == 24 + 12
+    levels = stack_levels([segment([4, 5, 6])])
+    fused, direct = fuser.eval()(levels).split([24, 12], dim=1)
+    torch.testing.assert_close(direct[:, :6], fuser.projections(levels)["b"].frames.mean(1))
+    changed = fuser(levels | stack_levels([segment([4])]))
+    assert torch.equal(changed[:, 24:], direct) and not torch.equal(changed[:, :24], fused)
 
 
 def randomised(module):

@@ -66,6 +66,27 @@ def test_without_a_share_the_fusion_is_a_correction(make):
     assert logits(make(None)) == logits(make(None).train()) == [1, 1, 0]
 
 
+@pytest.mark.parametrize("random_head", [False, True])
+def test_a_random_head_is_drawn_once_as_training_starts(make, random_head):
+    model = make(0.25)
+    model = FusionNetwork(**model.settings() | {"random_head": random_head})
+    assert not model.emotion.weight.any()
+    model.begin_epoch(1)
+    drawn = model.emotion.weight.clone()
+    model.begin_epoch(2)
+    assert drawn.any() == random_head and torch.equal(model.emotion.weight, drawn)
+
+
+def test_a_model_without_its_untrained_fusion_answers_the_same(make):
+    model, waveform = make(0.25), torch.randn(4000)
+    model.calibrate(2.0)
+    alone = model.without_unused_fusion()
+    assert alone.fuser is None and not alone.auxiliary_heads
+    assert torch.equal(alone.decide(alone.run(waveform)), model.decide(model.run(waveform)))
+    model.begin_epoch(1)
+    assert model.without_unused_fusion() is model
+
+
 def test_a_share_past_one_is_refused(make):
     with pytest.raises(SettingsError, match="from 0 to 1"):
         make(30)

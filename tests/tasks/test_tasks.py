@@ -83,6 +83,16 @@ def test_each_tasks_loss_is_added_with_its_weight():
     assert loss(model, Output(torch.zeros(1, 2), None, auxiliary)) == pytest.approx(expected)
 
 
+def test_label_smoothing_pulls_towards_the_labels_that_the_corpus_has():
+    parts = ["angry", "sad", "bored"], Conditioner(), {"mfcc": MfccLevel(hidden=2)}, Concatenation()
+    output = Output(torch.tensor([[0.1, 0.9, 5]]).log(), None)
+    expected = -2 * (math.log(0.9) + 0.2 * (math.log(0.1) + math.log(0.9)) / 2)
+    model = FusionNetwork(*parts, label_smoothing=0.2)
+    assert loss(model, output, [[True, True, False]]) == pytest.approx(expected)
+    with pytest.raises(SettingsError, match="label_smoothing"):
+        FusionNetwork(*parts, label_smoothing=1)
+
+
 def test_a_subclass_of_emotion_replaces_the_main_task():
     output = Output(torch.tensor([[0.1, 0.9]]).log(), None, {"gender": torch.zeros(1, 2)})
     expected = -2 * (0.25 * math.log(0.1) + 0.75 * math.log(0.9)) + 0.1 * math.log(2)
