@@ -10,17 +10,19 @@ from ser_plugins.corpora.folds import Protocol, make_folds
 from ser_plugins.corpora.iemocap import IEMOCAP
 from ser_plugins.corpora.inspection import Inspection, inspect_dataset, print_inspection
 from ser_plugins.corpora.loading import load_dataset
+from ser_plugins.corpora.manifest import read_unlabelled
 from ser_plugins.corpora.meld import MELD
 from ser_plugins.corpora.nemo import NEMO
 from ser_plugins.corpora.options import DataOptions
 from ser_plugins.corpora.ravdess import RAVDESS
-from ser_plugins.corpora.records import Clip, Dataset, Fault, Fold, LeftOut
+from ser_plugins.corpora.records import LABEL, Clip, Dataset, Fault, Fold, LeftOut
 from ser_plugins.corpora.savee import SAVEE
 from ser_plugins.corpora.tess import TESS
 
 __all__ = [
     "ESD",
     "IEMOCAP",
+    "LABEL",
     "MELD",
     "NEMO",
     "RAVDESS",
@@ -44,4 +46,5 @@ __all__ = [
     "load_dataset",
     "make_folds",
     "print_inspection",
+    "read_unlabelled",
 ]

@@ -102,8 +102,9 @@ def _read(stream: Iterable[np.ndarray]) -> np.ndarray:
     return join(blocks)
 
 
-def _content(clip: Clip) -> tuple[str | None, ...]:
-    return clip.digest, caseless(clip.label), caseless(clip.speaker or ""), clip.split
+def _content(clip: Clip) -> tuple[object, ...]:
+    speaker = caseless(clip.speaker or "")
+    return clip.digest, caseless(clip.label), speaker, clip.split, clip.ratings, clip.votes
 
 
 def _order(clip: Clip) -> tuple[str, float, str]:

@@ -1,15 +1,31 @@
 """Which of a manifest's columns mean what."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from itertools import compress, product
 from pathlib import Path
 
 from ser_plugins.corpora import times
-from ser_plugins.corpora.sheets import Columns, Table, find_column, missing_column, read_tables
-from ser_plugins.corpora.vocabulary import channel_of, is_missing, is_mix, plain, split_in_table
+from ser_plugins.corpora.sheets import (
+    Columns,
+    Table,
+    find_column,
+    matching,
+    missing_column,
+    read_tables,
+)
+from ser_plugins.corpora.vocabulary import (
+    caseless,
+    channel_of,
+    is_missing,
+    is_mix,
+    plain,
+    split_in_table,
+)
 from ser_plugins.errors import DataError, SettingsError
 
+RATER = "rater|annotator|evaluator|coder|judge|listener|worker"
 # Each column's own name, its usual names, and rarer ones, which count only without the others.
 COLUMNS: Columns = {
     "path": (
@@ -34,6 +50,7 @@ COLUMNS: Columns = {
     "channel": ("channel", "(audio)?(channel|chan|ch)(id|index|no|nr|number)?"),
     "split": ("split", "set|subset|partition", "split(set|name)|(data|dataset)split"),
     "licence": ("licence", "license"),
+    "rater": ("rater", f"({RATER})(id|name|no|nr|number|code)?"),
 }
 NO_COLUMN = "none"  # As in `--columns channel=none`.
 _TIMES = ("start", "end", "duration")
@@ -43,7 +60,24 @@ _VAGUE_TIMES = ("from", "to", "tos", "until", "finish")
 def required_columns(given: Mapping[str, str]) -> Columns:
     """What a line must hold to be the header. `given` is the user's `--columns`."""
     named = {column: [name] for column, name in given.items() if name != NO_COLUMN}
-    return {column: COLUMNS[column] for column in ("path", "label")} | named
+    return {"path": COLUMNS["path"]} | named
+
+
+def match_columns(table: Table, column: str, names: str) -> list[int]:
+    """The columns that `a+b` or `rater*` names, unless one is called just that."""
+    found: dict[int, None] = {}
+    header = list(map(caseless, table.header))
+    for name in [names] if caseless(names) in header else names.split("+"):
+        if "*" in name and caseless(name) not in header:
+            wildcard = caseless(name).replace("[", "[[]")
+            matches = [at for at, cell in enumerate(header) if fnmatchcase(cell, wildcard)]
+        else:
+            at = find_column(table.name, table.header, column, [name])
+            matches = [] if at is None else [at]
+        if not matches:
+            raise missing_column(table.name, table.header, column, [name])
+        found |= dict.fromkeys(matches)
+    return list(found)
 
 
 def share_columns(
@@ -54,11 +88,11 @@ def share_columns(
         return [{column: names[0] for column, names in given.items()} for _ in files]
     path_names = ["path", *map(plain, given.get("path", ())), *COLUMNS["path"][1:]]
     tables = (read_tables(file, {"path": path_names})[0] for file in files)
-    headers = [{plain(name) for table in sheets for name in table.header} for sheets in tables]
+    headers = [[name for table in sheets for name in table.header] for sheets in tables]
     shares: list[dict[str, str]] = [{} for _ in files]
     for column, names in given.items():
         for name in sorted(set(names), key=lambda name: (name == NO_COLUMN, name)):
-            found = [name == NO_COLUMN or plain(name) in header for header in headers]
+            found = [name == NO_COLUMN or bool(matching(header, [name])) for header in headers]
             if not any(found):
                 raise SettingsError(f"--columns {column}={name}: no manifest has that column")
             for file, share in compress(zip(files, shares, strict=True), found):
@@ -70,15 +104,18 @@ def share_columns(
     return shares
 
 
-def choose_columns(table: Table, given: Mapping[str, str]) -> dict[str, int]:
-    """The position of each column that is to be used."""
+def choose_columns(
+    table: Table, given: Mapping[str, str], targets: Collection[int] = ()
+) -> dict[str, int]:
+    """The position of each column that says where a clip is and whose, apart from the `targets`."""
+    given = {c: name for c, name in given.items() if c in COLUMNS} | {"label": NO_COLUMN}
     required = required_columns(given)
     chosen = {
         column: find_column(table.name, table.header, column, names)
         for column, names in required.items()
         if column in given
     }
-    taken = {*chosen.values(), *_misleading_names(table)}
+    taken = {*chosen.values(), *targets, *_misleading_names(table)}
     free = ["" if position in taken else name for position, name in enumerate(table.header)]
     whole_files = NO_COLUMN in (given.get("start"), given.get("end"))
     names = dict(COLUMNS)
@@ -98,21 +135,23 @@ def choose_columns(table: Table, given: Mapping[str, str]) -> dict[str, int]:
         if column not in positions:
             raise missing_column(table.name, table.header, column, required[column])
     if not whole_files:
-        _check_times(table, positions)
+        _check_times(table, positions, targets)
     if "channel" in positions and "channel" not in given and _is_no_audio_channel(table, positions):
         del positions["channel"]
     return positions
 
 
-def describe_columns(table: Table, positions: Mapping[str, int]) -> str:
-    used = [
-        name if (name := table.header[position]) == column else f"{name!r} as {column}"
-        for column, position in positions.items()
-    ]
+def describe_columns(table: Table, positions: Mapping[str, Sequence[int]]) -> str:
+    used = []
+    for column in dict.fromkeys([*COLUMNS, *positions]):
+        if names := [table.header[at] for at in positions.get(column, ())]:
+            listed = " + ".join(map(repr, names))
+            used.append(column if names == [column] else f"{listed} as {column}")
+    taken = {at for several in positions.values() for at in several}
     ignored = [
         repr(name) if name else f"column {position + 1}, which has no name"
         for position, name in enumerate(table.header)
-        if position not in positions.values() and (name or any(table.column(position)))
+        if position not in taken and (name or any(table.column(position)))
     ]
     return f"Columns used: {', '.join(used)}. Ignored: {', '.join(ignored) or 'none'}."
 
@@ -133,7 +172,7 @@ def _misleading_names(table: Table) -> Iterator[int]:
             yield position
 
 
-def _check_times(table: Table, positions: Mapping[str, int]) -> None:
+def _check_times(table: Table, positions: Mapping[str, int], targets: Collection[int]) -> None:
     whole_files = f"or --columns start={NO_COLUMN} to use whole files"
     if "start" in positions:
         if "end" not in positions and "duration" not in positions:
@@ -146,7 +185,8 @@ def _check_times(table: Table, positions: Mapping[str, int]) -> None:
             f"{table.name}: has an end or a duration but no start: "
             f"give --columns start=NAME, {whole_files}"
         )
-    unused = {n: table.column(p) for p, n in enumerate(table.header) if p not in positions.values()}
+    used = {*positions.values(), *targets}
+    unused = {name: table.column(at) for at, name in enumerate(table.header) if at not in used}
     if name := times.find_unread_time(unused, table.column(positions["path"])):
         raise DataError(
             f"{table.name}: the column {name!r} looks like a time, but is not understood: "

@@ -23,7 +23,7 @@ def make_folds(
         raise SettingsError(f"unknown protocol {protocol!r}: choose holdout, kfold, loso or loco")
     if folds is not None and (protocol != "kfold" or folds < 2):
         raise SettingsError("--folds needs --protocol kfold, and a number from 2 up")
-    if len(dataset.labels) < 2:
+    if len(dataset.labels) < 2 and (dataset.labels or not dataset.rating_names):
         raise DataError(f"training needs two labels or more, and the data has {dataset.labels}")
     rng, shared = random.Random(seed), SharedAudio(dataset.clips)
     is_split = any(clip.split for clip in dataset.clips)
@@ -110,7 +110,8 @@ def _corpus_fold(
             *notes,
             f"Clips left out of a fold because their speaker is in its test corpus: {dropped:,}.",
         ]
-    if len(labels := {clip.label for clip in rest}) < 2:
+    if not _can_train(dataset, rest):
+        labels = {clip.label for clip in rest} - {""}
         raise DataError(
             f"--protocol loco: without {corpus} and its speakers, "
             f"{f'only {labels.pop()}' if labels else 'nothing'} is left to train on: "
@@ -147,12 +148,14 @@ def _fold(
     notes: list[str],
 ) -> Fold:
     notes, before = list(notes), len(train) + len(valid)
-    if not _is_usable(train, valid, test):
-        raise _too_few(dataset, "too few of them have each label")
+    if not (valid and test and _can_train(dataset, train)):
+        raise _too_few(
+            dataset, f"too few of them have each {'label' if dataset.labels else 'rating'}"
+        )
     valid = shared.without_overlap(valid, test)
     train = shared.without_overlap(train, valid + test)
     dropped = before - len(train) - len(valid)
-    if not _is_usable(train, valid, test):
+    if not (valid and test and _can_train(dataset, train)):
         raise DataError(
             f"too little is left to train on: {dropped:,} of the {before:,} training and "
             "validation clips are copies of held-out clips, or overlap them. Add other recordings, "
@@ -173,8 +176,12 @@ def _fold(
     return Fold(train, valid, test, notes, dataset.speaker_independent and not on_both_sides)
 
 
-def _is_usable(train: list[Clip], valid: list[Clip], test: list[Clip]) -> bool:
-    return bool(valid and test) and len({clip.label for clip in train}) > 1
+def _can_train(dataset: Dataset, clips: list[Clip]) -> bool:
+    """Whether the clips have two labels, if the data has any, and each of its ratings."""
+    part = Dataset(dataset.name, clips)
+    return (
+        len(part.labels) > 1 or not dataset.labels
+    ) and part.rating_names == dataset.rating_names
 
 
 def _copies_across_speakers(shared: SharedAudio) -> Iterator[str]:

@@ -23,7 +23,7 @@ class Group:
         self.clips = clips
         self.speaker = clips[0].known_speaker
         self.gender = clips[0].gender
-        self.labels = {clip.label for clip in clips}
+        self.labels = {clip.label for clip in clips} - {""}
 
 
 def group_clips(clips: list[Clip], shared: SharedAudio | None = None) -> list[Group]:

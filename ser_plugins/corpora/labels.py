@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.corpora.options import DataOptions
+from ser_plugins.corpora.raters import labels_of, relabel, winners
 from ser_plugins.corpora.records import Clip, Entry, LeftOut
 from ser_plugins.corpora.vocabulary import UNSURE, caseless, label_key, speaker_key, standard_label
 from ser_plugins.errors import SettingsError
@@ -45,27 +46,36 @@ def choose_labels(
     standard = {old: new for old, new in corpus.standard_merges.items() if key(old) not in named}
     if not chosen and corpus.standard_labels:
         chosen = {*map(key, corpus.standard_labels), *named}
-    for entry in entries:
-        if isinstance(entry, Clip):
-            label = standard.get(entry.label, entry.label)
-            label = merges.get(key(label), label)
-            if key(label) == UNSURE and UNSURE not in named:
-                entry = LeftOut(entry.path, f"{UNSURE}, which is no label unless --labels names it")
-            elif chosen and key(label) not in chosen:
-                entry = LeftOut(entry.path, f"the label {label} is not chosen")
-            else:
-                entry = replace(entry, label=label)
-        yield entry
+
+    def merged(label: str) -> str:
+        label = standard.get(label, label)
+        return merges.get(key(label), label)
+
+    def objection(label: str) -> str | None:
+        if key(label) == UNSURE and UNSURE not in named:
+            return f"{UNSURE}, which is no label unless --labels names it"
+        return f"the label {label} is not chosen" if chosen and key(label) not in chosen else None
+
+    def choose(clip: Clip) -> Entry:
+        """The majority decides whether a clip is kept. Votes for unchosen labels are dropped."""
+        clip, spellings = relabel(clip, merged), dict[str, str]()
+        totals = relabel(clip, lambda label: spellings.setdefault(key(label), label)).votes
+        if reason := next(filter(None, map(objection, winners(totals) or labels_of(clip))), None):
+            is_kept = clip.ratings and not options.labels
+            return replace(clip, label="", votes={}) if is_kept else LeftOut(clip.path, reason)
+        return replace(clip, votes={k: n for k, n in clip.votes.items() if not objection(k)})
+
+    return (choose(entry) if isinstance(entry, Clip) else entry for entry in entries)
 
 
 def unify_spellings(listings: list[list[Entry]], key: Key) -> tuple[list[list[Entry]], list[str]]:
     """Give each label and each speaker one spelling, and say which were joined."""
     clips = [entry for entries in listings for entry in entries if isinstance(entry, Clip)]
-    labels = _best_spellings((clip.label for clip in clips), key, _is_plainest_label)
+    labels = _best_spellings((n for c in clips for n in labels_of(c)), key, _is_plainest_label)
     speakers = _best_spellings((c.speaker for c in clips if c.speaker), speaker_key, _is_no_float)
 
     def respell(clip: Clip) -> Clip:
-        return replace(clip, label=labels[clip.label], speaker=speakers.get(clip.speaker or ""))
+        return replace(relabel(clip, labels.__getitem__), speaker=speakers.get(clip.speaker or ""))
 
     unified = [[respell(e) if isinstance(e, Clip) else e for e in entries] for entries in listings]
     return unified, [*_joined("label", labels), *_joined("speaker", speakers)]

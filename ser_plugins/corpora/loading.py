@@ -17,9 +17,10 @@ from ser_plugins.corpora.labels import (
     label_matcher,
     unify_spellings,
 )
-from ser_plugins.corpora.manifest import Manifest, refuse_votes
+from ser_plugins.corpora.manifest import Manifest
 from ser_plugins.corpora.notes import clip_notes, corpus_notes
 from ser_plugins.corpora.options import DataOptions
+from ser_plugins.corpora.raters import labels_of, pool_rows
 from ser_plugins.corpora.records import Clip, Dataset, Entry, Fault, LeftOut
 from ser_plugins.corpora.sources import Source, find_sources
 from ser_plugins.corpora.stray_tables import refuse_folders_as_labels
@@ -56,9 +57,10 @@ def survey(options: DataOptions) -> tuple[Dataset, Findings, list[str]]:
         remarks += source.corpus.remarks()
         if isinstance(source.corpus, LabelFolders) and not (options.corpus or options.layout):
             refuse_folders_as_labels(source.corpus.tables, _clips(listings[-1]))
-    listed = (e for s, e in zip(sources, listings, strict=True) if isinstance(s.corpus, Manifest))
-    refuse_votes([clip for entries in listed for clip in _clips(entries)])
-    labels = [{clip.label for clip in _clips(entries)} for entries in listings]
+    listed = [e for s, e in zip(sources, listings, strict=True) if isinstance(s.corpus, Manifest)]
+    has_raters = any(isinstance(s.corpus, Manifest) and s.corpus.has_raters for s in sources)
+    remarks += pool_rows(listed, options.raters_votes, has_raters)
+    labels = [{n for clip in _clips(entries) for n in labels_of(clip)} for entries in listings]
     key = label_matcher(labels)
     check_label_options(options, set().union(*labels), key)
     listings = [

@@ -4,21 +4,24 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ser_plugins.audio import sample_rate_of
 from ser_plugins.audio.files import SUFFIXES
 from ser_plugins.corpora.check import MAX_CLIP_SECONDS
 from ser_plugins.corpora.columns import (
+    COLUMNS,
     NO_COLUMN,
     choose_columns,
     describe_columns,
-    required_columns,
+    share_columns,
 )
 from ser_plugins.corpora.corpus import Corpus
-from ser_plugins.corpora.records import Clip, Entry, Fault, LeftOut
+from ser_plugins.corpora.raters import labels_of
+from ser_plugins.corpora.records import LABEL, Clip, Entry, Fault, LeftOut
 from ser_plugins.corpora.sheets import Row, Table, read_tables
+from ser_plugins.corpora.targets import Targets, required_targets
 from ser_plugins.corpora.times import seconds_of
 from ser_plugins.corpora.vocabulary import (
     channel_of,
@@ -26,17 +29,16 @@ from ser_plugins.corpora.vocabulary import (
     is_empty,
     is_missing,
     is_mix,
-    label_key,
     number_of,
     plain,
     speaker_of,
     split_in_table,
     splits_named,
 )
-from ser_plugins.errors import AudioError, DataError
+from ser_plugins.errors import AudioError, DataError, SettingsError
 
 _DATA_ROOT = re.compile(r"^(\{data_(root|folder)\}|\$data_(root|folder))/")  # SpeechBrain's.
-_NESTED = re.compile(r"""[\[{]\s*[{"']""")  # JSON, or Python's way to print a list.
+_WHERE = ("path", "start", "end", "duration", "channel")
 SHORTEST_STRETCH = 0.02  # Seconds. Anything shorter comes of a wrong unit or separator.
 _MOST_NUMBERED_CLASSES = 10  # Where some are fractions.
 
@@ -47,15 +49,22 @@ class Manifest(Corpus):
     Args:
         columns: The header of any column that goes by none of its usual names.
         split: That of its rows, unless the table gives one.
+        tasks: `label`, and the names of ratings. With none, every row is a clip with no label.
     """
 
     def __init__(
-        self, file: str, columns: Mapping[str, str] | None = None, split: str | None = None
+        self,
+        file: str,
+        columns: Mapping[str, str] | None = None,
+        split: str | None = None,
+        tasks: Sequence[str] = (LABEL,),
     ) -> None:
         self.file = Path(file)
         self.name = self.file.stem
         self.columns = dict(columns or {})
         self.split = split
+        self.tasks = tuple(tasks)
+        self.has_raters = False  # Whether a column names each row's rater.
         self._remarks: list[str] = []
 
     def fetch(self) -> Path:
@@ -64,10 +73,15 @@ class Manifest(Corpus):
     def remarks(self) -> list[str]:
         return self._remarks
 
-    def read(self, folder: Path) -> list[Entry]:
-        tables, unread = read_tables(self.file, required_columns(self.columns))
+    def rows(self, folder: Path) -> list[Entry]:
+        """An entry for each row, with paths that start from the folder."""
+        tables, unread = read_tables(self.file, required_targets(self.columns, self.tasks))
         splits = [s or self.split for s in splits_named([table.sheet or "" for table in tables])]
-        readers = [_RowReader(t, self.columns, s) for t, s in zip(tables, splits, strict=True)]
+        readers = [
+            _RowReader(table, self.columns, split, self.tasks)
+            for table, split in zip(tables, splits, strict=True)
+        ]
+        self.has_raters = any("rater" in reader.positions for reader in readers)
         counts_from_0 = any(reader.counts_from_0 for reader in readers)
         entries, self._remarks = list[Entry](), []
         for table, reader in zip(tables, readers, strict=True):
@@ -77,8 +91,11 @@ class Manifest(Corpus):
         self._remarks += unread
         licences = {licence for reader in readers for licence in reader.licences}
         self.licence = "; ".join(sorted(licences)) or None
-        clips = [entry for entry in entries if isinstance(entry, Clip)]
-        self._refuse_ratings(clips)
+        return entries
+
+    def read(self, folder: Path) -> list[Entry]:
+        entries = self.rows(folder)
+        self._refuse_ratings([entry for entry in entries if isinstance(entry, Clip)])
         if folder != self.fetch().absolute() and not any(folder in e.path.parents for e in entries):
             self._remarks.append(
                 f"{folder}: Not used, since the paths in {self.file} do not start there. "
@@ -87,37 +104,46 @@ class Manifest(Corpus):
         return entries
 
     def _refuse_ratings(self, clips: list[Clip]) -> None:
-        numbers = {n for clip in clips if (n := number_of(clip.label)) is not None}
+        labels = {label for clip in clips for label in labels_of(clip)}
+        numbers = {number for label in labels if (number := number_of(label)) is not None}
         if len(numbers) > _MOST_NUMBERED_CLASSES and any(n != int(n) for n in numbers):
             raise DataError(
                 f"{self.file}: its labels are {len(numbers):,} different numbers, which look like "
-                "ratings: a label is a class, so group them, as into low and high"
+                "ratings: predict them with --tasks and the name of their column"
             )
 
 
-def refuse_votes(clips: list[Clip]) -> None:
-    """A few repeated rows are slips. Many are votes, or stretches whose times were missed."""
-    rows = defaultdict(list)
-    for clip in clips:
-        rows[clip.path, clip.start, clip.end, clip.channel].append(clip)
-    if len(clips) - len(rows) < max(3, len(clips) / 3):
-        return
-    for first, *others in rows.values():
-        for other in others:
-            if label_key(other.label) != label_key(first.label):
-                raise DataError(
-                    f"{other.origin}: gives the clip of {first.origin} another label, and many "
-                    "clips have several rows. If these are raters' votes, keep one label for "
-                    "each clip; if they are stretches, give --columns start=NAME,end=NAME"
-                )
+def read_unlabelled(
+    file: Path, columns: Mapping[str, Sequence[str]] | None = None, folder: Path | None = None
+) -> tuple[list[Clip | Fault], list[str]]:
+    """A clip with no label, or a fault, for every row in order, and how the table was read."""
+    (given,) = share_columns([file], columns or {})
+    if unused := [column for column in given if column not in _WHERE]:
+        raise SettingsError(f"--columns {unused[0]}: this command reads only {', '.join(_WHERE)}")
+    if folder and not folder.is_dir():
+        raise SettingsError(f"--data_folder {folder}: no such folder")
+    ignored = {column: NO_COLUMN for column in COLUMNS if column not in _WHERE}
+    manifest = Manifest(str(file), given | ignored, tasks=())
+    rows = [row for row in manifest.rows(folder or file.parent) if not isinstance(row, LeftOut)]
+    if not rows:
+        raise DataError(f"{file}: has no rows")
+    return rows, manifest.remarks()
 
 
 class _RowReader:
     """Turns a table's rows into clips. What a value means may depend on the rest of its column."""
 
-    def __init__(self, table: Table, columns: Mapping[str, str], named_split: str | None) -> None:
+    def __init__(
+        self,
+        table: Table,
+        columns: Mapping[str, str],
+        named_split: str | None,
+        tasks: Sequence[str],
+    ) -> None:
         self.table = table
-        self.positions = choose_columns(table, columns)
+        self.targets = Targets(table, columns, tasks)
+        taken = [at for several in self.targets.positions.values() for at in several]
+        self.positions = choose_columns(table, columns, taken)
         self.headers = {column: table.header[at] for column, at in self.positions.items()}
         self.splits = {split for split in self._values("split") if not is_missing(split)}
         self.licences = {terms for terms in self._values("licence") if not is_missing(terms)}
@@ -127,10 +153,10 @@ class _RowReader:
         if self.in_samples:
             self.headers |= {"start": "start (samples)", "end": "stop (samples)"}
         self.counts_from_0 = 0 in map(channel_of, self._values("channel"))
-        self.has_signs = "+" in self._values("label")  # Then `-` is a class.
 
     def remarks(self) -> Iterator[str]:
-        yield describe_columns(self.table, self.positions)
+        positions = {column: [at] for column, at in self.positions.items()}
+        yield describe_columns(self.table, positions | self.targets.positions)
         if "channel" in self.positions:
             yield f"Channels count from {0 if self.counts_from_0 else 1}."
         if self.in_samples:
@@ -149,7 +175,7 @@ class _RowReader:
             path = _locate(cells["path"], folder)
             if row.flaw:
                 raise DataError(row.flaw)
-            return self._clip(path, cells, row.origin)
+            return self._clip(path, cells, row)
         except (AudioError, DataError) as fault:
             return Fault(path, str(fault).removeprefix(f"{path}: "), row.origin)
 
@@ -167,26 +193,28 @@ class _RowReader:
             for start, stop in zip(*edges, strict=True)
         )
 
-    def _clip(self, path: Path, cells: Mapping[str, str], origin: str) -> Entry:
-        label, speaker = cells["label"], cells["speaker"]
-        if is_missing(label) and not (label == "-" and self.has_signs):
-            return LeftOut(path, "no label")
-        if label == "X" and plain(self.headers["label"]) == "emoclass":  # MSP-Podcast's code.
-            return LeftOut(path, "its raters did not agree")
-        if _NESTED.match(label):
-            raise DataError("the label is a list or an object: give each row one label, as text")
+    def _clip(self, path: Path, cells: Mapping[str, str], row: Row) -> Entry:
+        label, votes = self.targets.label_and_votes(row.cells)
+        ratings = dict(self.targets.mean_ratings(row.cells))
+        reason = f"no {' or '.join(self.targets.positions)}"
+        if label == "X" and "emoclass" in map(plain, self.table.header):  # MSP-Podcast's code.
+            label, reason = "", "its raters did not agree"
+        if self.targets.positions and not (label or votes or ratings):
+            return LeftOut(path, reason)
         split = split_in_table(cells["split"]) or self.named_split
         if self.splits and not split:
             raise DataError(f"the split {cells['split']!r} is not train, valid or test")
         return Clip(
             path,
             label,
-            speaker_of(speaker),
+            speaker_of(cells["speaker"]),
             gender_of(cells["gender"]),
             *self._stretch(path, cells),
             split,
-            origin=origin,
+            origin=row.origin,
             channel=self._channel(cells["channel"]),
+            ratings=ratings,
+            votes=votes,
         )
 
     def _stretch(self, path: Path, cells: Mapping[str, str]) -> tuple[float | None, float | None]:

@@ -4,10 +4,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationInfo,
+    field_validator,
+)
 
 from ser_plugins.corpora.columns import COLUMNS, NO_COLUMN
 from ser_plugins.corpora.corpus import Corpus
+from ser_plugins.corpora.records import LABEL
+from ser_plugins.corpora.vocabulary import plain
 from ser_plugins.plugins import describe
 
 
@@ -61,12 +71,20 @@ def _columns(value: Any) -> dict[str, list[str]]:
         value = [{column: name} for column, names in value.items() for name in _several(names)]
     columns: dict[str, list[str]] = {}
     for column, name in (pair for item in _several(value) for pair in _pairs(item)):
-        if column not in COLUMNS:
-            raise ValueError(f"{column!r} is not one of {', '.join(COLUMNS)}")
         if name == NO_COLUMN and column in ("path", "label"):
             raise ValueError("a manifest needs its path and its label")
         columns.setdefault(column, []).append(name)
     return columns
+
+
+def _tasks(value: Any) -> list[str]:
+    tasks = [LABEL if plain(task) == LABEL else task for task in _words(value)]
+    if len(set(map(plain, tasks))) < len(tasks):
+        raise ValueError("a task is given twice")
+    for task in tasks:
+        if task != LABEL and task in (*COLUMNS, "votes"):
+            raise ValueError(f"{task!r} is no rating: give label, or the names of numeric columns")
+    return tasks or [LABEL]
 
 
 _Corpora = Annotated[
@@ -98,10 +116,19 @@ class DataOptions(BaseModel):
         "an Audacity label track, a Label Studio export or a folder of those; "
         "repeat it for several",
     )
+    tasks: Annotated[tuple[str, ...], BeforeValidator(_tasks)] = Field(
+        default=(LABEL,),
+        description="what to predict: label, ratings such as arousal,valence, or both",
+    )
     columns: Annotated[dict[str, list[str]], BeforeValidator(_columns)] = Field(
         default={},
         description="the manifests' own column names, as in label=mood,speaker=caller "
-        "(channel=none ignores that column)",
+        "(channel=none ignores that column, and label=rater* or votes=angry+sad names several)",
+    )
+    raters_votes: bool = Field(
+        default=False,
+        description="read raters' votes: from rows that repeat a clip, "
+        "or from the files of IEMOCAP, CREMA-D or MSP-Podcast",
     )
     layout: str | None = Field(
         default=None, description="what each level of nested folders is, as in speaker/label"
@@ -121,3 +148,18 @@ class DataOptions(BaseModel):
     skip_bad_files: bool = Field(
         default=False, description="leave out unreadable files and rows, instead of stopping"
     )
+
+    @property
+    def rating_names(self) -> list[str]:
+        return sorted(set(self.tasks) - {LABEL})
+
+    @field_validator("columns")
+    @classmethod
+    def _known_columns(
+        cls, columns: dict[str, list[str]], info: ValidationInfo
+    ) -> dict[str, list[str]]:
+        known = dict.fromkeys([*COLUMNS, "votes", *info.data.get("tasks", ())])
+        for column in columns:
+            if column not in known:
+                raise ValueError(f"{column!r} is not one of {', '.join(known)}, nor in --tasks")
+        return columns

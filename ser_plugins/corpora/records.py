@@ -1,5 +1,6 @@
 """The records that every source of data yields, and that training reads."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -9,6 +10,12 @@ from ser_plugins.corpora.fingerprints import Fingerprint
 Gender = Literal["female", "male"]
 
 SECOND_COPY = "a second copy"
+LABEL = "label"  # The task of predicting classes. Every other task is a rating.
+
+
+class _Numbers(dict[str, float]):
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,7 +23,7 @@ class Clip:
     """A labelled file, or its stretch from `start` to `end` seconds."""
 
     path: Path
-    label: str
+    label: str  # Empty if it has only ratings, or if its votes tie.
     speaker: str | None = None
     gender: Gender | None = None
     start: float | None = None
@@ -34,6 +41,13 @@ class Clip:
     # The check fills these too. They show which clips share audio.
     file_digest: str = field(default="", compare=False, repr=False)
     fingerprint: Fingerprint | None = field(default=None, compare=False, repr=False)
+    ratings: Mapping[str, float] = field(default_factory=dict, kw_only=True)  # Raters' means.
+    # Each label's count or share, where raters voted. `label` is then the majority.
+    votes: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+
+    def __post_init__(self) -> None:
+        for name in ("ratings", "votes"):
+            object.__setattr__(self, name, _Numbers(getattr(self, name)))
 
     @property
     def known_speaker(self) -> str | None:
@@ -82,7 +96,11 @@ class Dataset:
 
     @property
     def labels(self) -> list[str]:
-        return sorted({clip.label for clip in self.clips})
+        return sorted({clip.label for clip in self.clips} - {""})
+
+    @property
+    def rating_names(self) -> list[str]:
+        return sorted({name for clip in self.clips for name in clip.ratings})
 
     @property
     def speaker_independent(self) -> bool:

@@ -91,12 +91,12 @@ def read_tables(path: Path, required: Columns) -> tuple[list[Table], list[str]]:
 def read_columns(path: Path, names: Sequence[str]) -> list[dict[str, str]]:
     """The rows of a corpus's own table, whose columns are known."""
     (table, *_), _ = read_tables(path, {name: [name] for name in names})
-    positions = {name: _matches(table.header, [name])[0] for name in names}
+    positions = {name: matching(table.header, [name])[0] for name in names}
     return [{name: row.cells[at] for name, at in positions.items()} for row in table.rows]
 
 
 def find_column(table: str, header: list[str], column: str, names: Sequence[str]) -> int | None:
-    found = _matches(header, names)
+    found = matching(header, names)
     if len(found) > 1:
         label_mask = " or ".join(repr(header[position]) for position in found)
         raise DataError(
@@ -114,16 +114,18 @@ def missing_column(table: str, header: list[str], column: str, names: Sequence[s
     )
 
 
-def _matches(header: list[str], names: Sequence[str]) -> list[int]:
+def matching(header: list[str], names: Sequence[str]) -> list[int]:
+    """Where the header fits the first name that it fits. `a+b` and `a*` fit loosely, as a hint."""
     keys = [plain(cell) for cell in header]
-    for pattern in (plain(names[0]), *names[1:]):
+    several = "|".join(".*".join(map(plain, name.split("*"))) for name in names[0].split("+"))
+    for pattern in (plain(names[0]), several, *names[1:]):
         if found := [at for at, key in enumerate(keys) if re.fullmatch(pattern, key)]:
             return found
     return []
 
 
 def _missing(header: list[str], required: Columns) -> list[str]:
-    return [column for column, names in required.items() if not _matches(header, names)]
+    return [column for column, names in required.items() if not matching(header, names)]
 
 
 def _distance(line: list[str], required: Columns) -> tuple[int, int]:

@@ -112,7 +112,7 @@ def _manifests(options: DataOptions) -> list[Manifest]:
         zip(tables, share_columns(tables, options.columns) if tables else [], strict=True)
     )
     return [
-        Manifest(str(file), shares[file], split)
+        Manifest(str(file), shares[file], split, options.tasks)
         if file in shares
         else _annotations(file, {} if tables else options.columns, split)
         for file, split in zip(files, splits, strict=True)

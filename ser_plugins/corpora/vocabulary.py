@@ -36,6 +36,7 @@ _FORMS = {  # Of one word.
     "surprised": ("sur", "surprise"),
 }
 _WORDS = {form: word for word, forms in _FORMS.items() for form in (word, *forms)}
+EMOTION_WORDS = tuple(_WORDS)
 # Other words for an emotion, which some sets of labels tell apart from it.
 _SYNONYMS = {"joy": "happy", "ps": "surprised", "afraid": "fearful", "scared": "fearful"}
 _SIDES = {**dict.fromkeys(("left", "l", "a"), 1), **dict.fromkeys(("right", "r", "b"), 2)}
