@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, one_hot
 
 from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import SettingsError
@@ -18,13 +18,14 @@ from ser_plugins.levels import Extractor, Features, Sequences
 from ser_plugins.levels.familiarity import Familiarity, pooled_statistics
 from ser_plugins.levels.precision import full_precision
 from ser_plugins.plugins import Plugin
-from ser_plugins.tasks import Emotion, Task
+from ser_plugins.tasks import Emotion, Ratings, Task, Votes
 from ser_plugins.tasks.base import Targets
 from ser_plugins.tasks.heads import AuxiliaryHead
+from ser_plugins.tasks.ratings import Scales
 
 RESERVED_NAMES = (
     *("emotion", "probe", "waveform", "probabilities", "unfamiliar"),
-    *("embeddings", "posteriors", "enrolment_logits", "distance"),
+    *("embeddings", "posteriors", "enrolment_logits", "distance", "ratings"),
 )
 
 NamedTensors = dict[str, Tensor]  # by name, with a row for each segment; a clip's are their means
@@ -33,8 +34,9 @@ NamedTensors = dict[str, Tensor]  # by name, with a row for each segment; a clip
 class Recognizer(Plugin, nn.Module, ABC):
     """Anything that can be saved and asked for an emotion: one network, or an ensemble.
 
-    Its outputs are `embeddings` and uncalibrated `posteriors`. It may also give `distance` from
-    its training data, `enrolment_logits`, and the predictions of each auxiliary task.
+    Its outputs are `embeddings` and, if it has labels, uncalibrated `posteriors`. It may also give
+    `ratings`, `distance` from its training data, `enrolment_logits`, and the predictions of each
+    auxiliary task.
     """
 
     labels: list[str]
@@ -56,6 +58,11 @@ class Recognizer(Plugin, nn.Module, ABC):
     def can_enrol(self) -> bool:
         return False
 
+    @property
+    def rating_scales(self) -> Scales:
+        """The columns of `ratings`, with the lowest and the highest value of each."""
+        return {}
+
     def all_extractors(self) -> list[Extractor]:
         return [part for part in self.modules() if isinstance(part, Extractor)]
 
@@ -69,7 +76,7 @@ class Batch:
     """Labelled segments, one in each row."""
 
     features: dict[str, Sequences]
-    emotions: Tensor  # the index of its label, whatever the tasks train on
+    emotions: Tensor  # the index of its label, or -1 without one, whatever the tasks train on
     targets: dict[str, Targets]  # by task
     speakers: Tensor
     weights: Tensor  # average 1 over the set, and give each emotion of each corpus one total
@@ -81,6 +88,14 @@ class Batch:
         """For a DataLoader with `pin_memory`. The frames are nearly all of a batch's size."""
         pinned = {k: v.with_frames(v.frames.pin_memory()) for k, v in self.features.items()}
         return replace(self, features=pinned)
+
+    def label_shares(self) -> Tensor:
+        """[batch, labels]: the shares of the votes if training uses them, or else one-hot."""
+        shares = one_hot(self.emotions + 1, self.label_mask.shape[1] + 1)[:, 1:].float()
+        if Votes.NAME in self.targets:
+            rows, votes = self.targets[Votes.NAME]
+            shares[rows] = votes.view(len(rows), shares.shape[1])
+        return normalize(shares * self.label_mask, p=1)
 
     def mask_logits(self, logits: Tensor) -> Tensor:
         """The logits, with no probability left for the labels outside `label_mask`."""
@@ -104,7 +119,9 @@ class Output:
     embedding: Tensor  # [batch, width]
     auxiliary: dict[str, Tensor] = field(default_factory=dict)  # the other tasks' outputs
     enrolment_logits: Tensor | None = field(default=None, kw_only=True)
-    parts: dict[str, Tensor] = field(default_factory=dict, kw_only=True)  # logits, to score alone
+    ratings: Tensor | None = field(default=None, kw_only=True)  # [batch, ratings], from -1 to 1
+    # Each part's own logits, and after them its ratings, to score it alone.
+    parts: dict[str, Tensor] = field(default_factory=dict, kw_only=True)
 
 
 class Network(Recognizer):
@@ -127,6 +144,7 @@ class Network(Recognizer):
         self.register_buffer("offset", None)
         self.emotion_task = Emotion()
         self.emotion_task.connect(labels)
+        self.rating_task: Ratings | None = None
         self.auxiliary_heads: dict[str, AuxiliaryHead] = {}
 
     def add_task(self, task: Task, width: int) -> None:
@@ -141,7 +159,12 @@ class Network(Recognizer):
             self.add_module(task.name, self.auxiliary_heads[task.name])
 
     def all_tasks(self) -> list[Task]:
-        return [self.emotion_task, *(head.task for head in self.auxiliary_heads.values())]
+        main = filter(None, [self.emotion_task, self.rating_task])
+        return [*main, *(head.task for head in self.auxiliary_heads.values())]
+
+    @property
+    def rating_scales(self) -> Scales:
+        return self.rating_task.scales if self.rating_task else {}
 
     @abstractmethod
     def extractors(self) -> Mapping[str, Extractor]:
@@ -173,19 +196,26 @@ class Network(Recognizer):
         self.fitted_temperature = self.offset = self.familiarity = None
 
     def loss(self, output: Output, batch: Batch) -> Tensor:
-        """The emotion's class-weighted loss, plus α times each auxiliary task's."""
+        """The emotion's class-weighted loss, plus the ratings', plus α times each other task's."""
         rows, emotions = batch.targets[self.emotion_task.name]
         logits = batch.mask_logits(output.logits)
         if emotions.ndim > 1:  # a probability for each label
             emotions = normalize(emotions * batch.label_mask[rows], p=1)
-        loss = self.emotion_task.loss(logits[rows], emotions, batch.weights[rows])
+        loss = logits[:0].sum()  # 0, with a gradient
+        if len(rows):
+            loss = self.emotion_task.loss(logits[rows], emotions, batch.weights[rows])
+        if self.rating_task and output.ratings is not None:
+            rows, ratings = batch.targets[self.rating_task.name]
+            if len(rows):
+                loss = loss + self.rating_task.loss(output.ratings[rows].float(), ratings)
         for name, head in self.auxiliary_heads.items():
             if name in output.auxiliary:
                 loss = loss + head.loss(output.auxiliary[name], batch.targets[name])
         return loss
 
     def output_widths(self) -> dict[str, int]:
-        widths = {"embeddings": self.embedding_width, "posteriors": len(self.labels)}
+        answers = {"posteriors": len(self.labels), "ratings": len(self.rating_scales)}
+        widths = {"embeddings": self.embedding_width} | {k: n for k, n in answers.items() if n}
         widths |= {} if self.familiarity is None else {"distance": 1}
         return widths | {name: head.task.width for name, head in self.auxiliary_heads.items()}
 
@@ -201,6 +231,8 @@ class Network(Recognizer):
     def name_outputs(self, output: Output, features: Mapping[str, Sequences]) -> NamedTensors:
         """From what `forward` made of these features, to the outputs of `output_widths`."""
         outputs = {"embeddings": output.embedding, "posteriors": output.logits.float().softmax(-1)}
+        if self.rating_task and output.ratings is not None:
+            outputs["ratings"] = self.rating_task.predict(output.ratings.float())
         if self.familiarity is not None:
             outputs["distance"] = self.familiarity(*pooled_statistics(features))
         if output.enrolment_logits is not None:

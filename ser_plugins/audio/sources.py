@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, TypeGuard, cast
@@ -16,6 +17,22 @@ def is_encoded(audio: Any) -> TypeGuard[Source]:
     if isinstance(audio, memoryview):
         return audio.format == "B" and audio.ndim == 1
     return isinstance(audio, str | PathLike | bytes | bytearray) or hasattr(audio, "read")
+
+
+def unpack(audio: Any, sample_rate: Any) -> tuple[Any, Any]:
+    """The samples or the file in a Hugging Face dataset's audio dict, and the sample rate.
+
+    Any other audio passes through.
+    """
+    if not isinstance(audio, Mapping):
+        return audio, sample_rate
+    if audio.get("array") is not None:
+        if sample_rate not in (None, own := audio.get("sampling_rate") or sample_rate):
+            raise AudioError(f"the audio: its sampling_rate is {own}, not {sample_rate}")
+        return audio["array"], own
+    if not is_encoded(source := audio.get("bytes") or audio.get("path")):
+        raise AudioError('the audio: a dict needs "array" and "sampling_rate", "bytes" or "path"')
+    return source, sample_rate
 
 
 def name_of(source: Source) -> str:

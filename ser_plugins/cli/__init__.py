@@ -12,6 +12,7 @@ import typer
 from ser_plugins.cli.adapt import adapt
 from ser_plugins.cli.cache import cache
 from ser_plugins.cli.compare import compare
+from ser_plugins.cli.embed import embed
 from ser_plugins.cli.evaluate import evaluate
 from ser_plugins.cli.export import export
 from ser_plugins.cli.inspect import inspect
@@ -52,6 +53,7 @@ def _options(
 app.command(**OPEN_ENDED)(train)
 app.command(**OPEN_ENDED)(adapt)
 app.command()(predict)
+app.command()(embed)
 app.command(**OPEN_ENDED)(evaluate)
 app.command()(compare)
 app.command(**OPEN_ENDED)(inspect)

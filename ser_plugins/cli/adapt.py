@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 def adapt(context: typer.Context) -> None:
     """Fit a saved model to your own recordings, with labels or without."""
-    from ser_plugins.inference.location import locate_model
+    from ser_plugins.inference.location import locate_model, read_about
     from ser_plugins.options import parse_options
     from ser_plugins.training.settings import RunSettings
 
@@ -41,6 +41,8 @@ def adapt(context: typer.Context) -> None:
     if not options.keys() & {"corpus", "data_folder", "manifest"}:
         raise SettingsError("name the data with --data_folder, --manifest or --corpus")
     folder = locate_model(source)
+    if "tasks" in options or read_about(folder).get("ratings"):
+        raise SettingsError("`ser adapt` adapts labels only: for ratings, use `ser train --tasks`")
     if (unlabelled := options.pop("unlabelled", False)) not in (True, False):
         raise SettingsError("--unlabelled takes no value")
     if not (unlabelled or "per_channel" in options):

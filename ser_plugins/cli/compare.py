@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from ser_plugins.evaluation.comparison import Comparison, Difference
 
 TITLES = {"ua": "UA", "wa": "WA", "macro_f1": "Macro F1", "ece": "ECE", "log_loss": "Log loss"}
-UNPAIRED = ("gender_ua", "mean_corpus_ua")
+TITLES |= {"ccc": "CCC", "pearson": "Pearson's r", "mae": "MAE"}
+UNPAIRED = ("gender_ua", "mean_corpus_ua", "divergence")
+IN_PERCENT = ("ua", "wa", "macro_f1", "ece", "recall", "gender_ua", "mean_corpus_ua")
 
 logger = logging.getLogger(__name__)
 
@@ -42,19 +44,27 @@ def _lines(found: "Comparison") -> Iterator[str]:
     rows = [["", "A", "B", "B - A", "95% interval", "p"]]
     rows += [[TITLES[name], *_cells(each, name)] for name, each in found.figures.items()]
     rows += [[f"Recall of {label}", *_cells(each)] for label, each in found.recalls.items()]
+    for name, own in found.ratings.items():
+        rows += [[f"{TITLES[kind]} of {name}", *_cells(each, kind)] for kind, each in own.items()]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     for title, *cells in rows:
         yield "  ".join([title.ljust(first), *map(str.rjust, cells, widths)])
     moved = ", ".join(
         f"{label} ({100 * found.recalls[label].change:+.1f})" for label in found.moved
     )
-    yield f"\nClasses that moved, at a false discovery rate of 5%: {moved or 'none'}"
+    if found.recalls:
+        yield f"\nClasses that moved, at a false discovery rate of 5%: {moved or 'none'}"
 
 
 def _cells(difference: "Difference", figure: str = "recall") -> list[str]:
-    scale, digits = (1, 3) if figure == "log_loss" else (100, 1)
+    scale, digits = _format_of(figure)
     scores = [f"{scale * score:.{digits}f}" for score in (difference.a, difference.b)]
     return [*scores, *difference.cells(scale, digits)]
+
+
+def _format_of(figure: str) -> tuple[int, int]:
+    """Its scale and its decimals."""
+    return (100, 1) if figure in IN_PERCENT else (1, 3)
 
 
 def _run_notes(metrics: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
@@ -68,5 +78,7 @@ def _run_notes(metrics: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
             yield f"{side}'s test is not speaker-independent."
     for name in UNPAIRED:
         if all(name in own for own in metrics.values()):
-            a, b = (100 * own[name] for own in metrics.values())
-            yield f"{name} is {a:.1f} in A and {b:.1f} in B ({b - a:+.1f}), which is not tested."
+            scale, n = _format_of(name)
+            a, b = (scale * own[name] for own in metrics.values())
+            change = f"{b - a:+.{n}f}"
+            yield f"{name} is {a:.{n}f} in A and {b:.{n}f} in B ({change}), which is not tested."

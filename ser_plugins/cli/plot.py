@@ -1,6 +1,6 @@
-"""A timeline as a picture: the waveform, and under it a lane for each emotion."""
+"""A timeline as a picture: the waveform, and under it a lane for each emotion and rating."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +17,15 @@ _INK, _FAINT = "#3b4252", "#d5d9e0"
 _WAVE = 1.3  # Half the waveform's height, in lanes.
 _MINUTES_FROM = 600  # Seconds.
 
+Scales = Mapping[str, Sequence[float]]
 
-def plot_timeline(path: Path, stretches: Sequence[Stretch], labels: Sequence[str]) -> Figure:
-    """A panel for each channel of the file at `path`. A bar's height is its probability."""
-    channels = channels_of(stretches)
-    height = 0.7 + len(channels) * (1.1 + 0.3 * len(labels))
+
+def plot_timeline(
+    path: Path, stretches: Sequence[Stretch], labels: Sequence[str], scales: Scales | None = None
+) -> Figure:
+    """A panel for each channel. A bar's height is a probability, or a place on a rating's scale."""
+    channels, scales = channels_of(stretches), scales or {}
+    height = 0.7 + len(channels) * (1.1 + 0.3 * (len(labels) + len(scales)))
     figure = Figure(figsize=(10, height), dpi=130, layout="constrained")
     panels = figure.subplots(len(channels), sharex=True, squeeze=False)[:, 0]
     outlines = [envelope(stream_audio(path, channel=channel)) for channel in channels]
@@ -29,7 +33,7 @@ def plot_timeline(path: Path, stretches: Sequence[Stretch], labels: Sequence[str
     name = path.name.encode(errors="replace").decode()
     for axes, channel, (peaks, seconds) in zip(panels, channels, outlines, strict=True):
         own = [stretch for stretch in stretches if stretch.channel == channel]
-        _draw(axes, own, labels, peaks, seconds, unit)
+        _draw(axes, own, labels, scales, peaks, seconds, unit)
         title = f"{name}, channel {channel}" if channel else name
         axes.set_title(title, loc="left", color=_INK, fontsize=11, parse_math=False)
     panels[-1].set_xlabel("minutes" if unit == 60 else "seconds", color=_INK)
@@ -42,6 +46,7 @@ def _draw(
     axes: Axes,
     stretches: Sequence[Stretch],
     labels: Sequence[str],
+    scales: Scales,
     peaks: np.ndarray,
     seconds: float,
     unit: float,
@@ -58,12 +63,16 @@ def _draw(
         axes.fill_between(*wave, where=spoken.tolist(), color=colour, linewidth=0.5)
 
     edges = [0, *(edge / unit for stretch in stretches for edge in (stretch.start, stretch.end))]
-    for lane, label in enumerate(labels):
-        tops = [top for s in stretches for top in (-lane, 0.85 * s.scores[label] - lane)]
+    lanes = {label: [s.scores[label] for s in stretches] for label in labels}
+    for name, (low, high) in scales.items():
+        heights = [(s.ratings[name] - low) / (high - low) for s in stretches]
+        lanes[f"{name}, {low:.3g} to {high:.3g}"] = heights
+    for lane, (title, heights) in enumerate(lanes.items()):
+        tops = [top for height in heights for top in (-lane, 0.85 * height - lane)]
         axes.axhline(-lane, color=_FAINT, linewidth=0.8, zorder=0)
-        axes.stairs(tops, edges, baseline=-lane, fill=True, color=colours[label])
+        axes.stairs(tops, edges, baseline=-lane, fill=True, color=colours.get(title, _INK))
 
-    axes.set_yticks(0.35 - np.arange(len(labels)), labels, parse_math=False)
-    axes.set(xlim=(0, seconds / unit), ylim=(0.9 - len(labels), 1.2 + 2 * _WAVE))
+    axes.set_yticks(0.35 - np.arange(len(lanes)), [*lanes], parse_math=False)
+    axes.set(xlim=(0, seconds / unit), ylim=(0.9 - len(lanes), 1.2 + 2 * _WAVE))
     axes.tick_params(left=False, color=_FAINT, labelcolor=_INK)
     axes.spines[:].set_visible(False)

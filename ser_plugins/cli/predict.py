@@ -45,7 +45,7 @@ def predict(
         bool, typer.Option("--summary", help="A row for each recording and speaker or channel.")
     ] = False,
     sort: Annotated[
-        str | None, typer.Option(metavar="EMOTION", help="Rank the summary by this one's share.")
+        str | None, typer.Option(metavar="NAME", help="Rank the summary by a label or a rating.")
     ] = None,
     pick: Annotated[
         int | None, typer.Option(min=1, help="Keep this many stretches: the most worth labelling.")

@@ -1,5 +1,6 @@
 """The work of `ser predict`: labelling each input, and writing its results as they come."""
 
+import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -39,12 +40,16 @@ class _Batch:
         self.model = model = load(request.model)
         if request.members and not model.members:
             raise SerError(f"--members: {request.model or 'the starter model'} is not an ensemble")
-        self.sort = None if request.sort is None else _find_label(request.sort, model.labels)
+        model.check_threshold(request.threshold)
+        if request.pick and not model.labels:
+            raise SettingsError("--pick needs classes, and this model predicts only ratings")
+        ratings = list(model.rating_scales)
+        self.sort = None if request.sort is None else _find(request.sort, model.labels, ratings)
         voice = model.enroll(plan.enrolment) if plan.enrolment else None
         self.options: dict[str, Any] = {"voice": voice, "threshold": request.threshold}
         members = model.members if request.members else ()
         self.printer = Printer(
-            request.format, model.labels, request.places, members, request.summary
+            request.format, model.labels, request.places, members, request.summary, ratings
         )
         self.failures = sum(entry.failed for entry in self.output.done)
         self.unfamiliar = 0
@@ -136,8 +141,9 @@ class _Batch:
                 )
 
     def _rank(self, row: Row) -> tuple[bool, float, float]:
-        """The largest share first, and of equal shares the longest. Silent and bad files last."""
-        return "error" in row, -row.get("shares", {}).get(self.sort, -1), -row.get("seconds", 0)
+        """The largest share or rating first, and then the longest. Silent and bad files last."""
+        values = row.get("ratings", {}) | row.get("shares", {})
+        return "error" in row, -values.get(self.sort, -math.inf), -row.get("seconds", 0)
 
     def _annotation(self, results: list[Result]) -> str:
         for result in results:
@@ -153,8 +159,9 @@ class _Batch:
 
         if isinstance(results[-1], BadRecording):
             raise results[-1]
+        answers = self.model.labels, self.model.rating_scales
         with atomic(plot) as draft:
-            plot_timeline(self.plan.files[0], _stretches(results), self.model.labels).savefig(draft)
+            plot_timeline(self.plan.files[0], _stretches(results), *answers).savefig(draft)
 
 
 def _picked(labelled: Labelled, count: int) -> Labelled:
@@ -187,11 +194,12 @@ def _stretches(results: Iterable[Result]) -> list[Stretch]:
     return [result for result in results if isinstance(result, Stretch)]
 
 
-def _find_label(word: str, labels: list[str]) -> str:
-    for label in sorted(labels, key=lambda label: label != word):
+def _find(word: str, labels: list[str], ratings: list[str]) -> str:
+    for label in sorted(labels + ratings, key=lambda label: label != word):
         if label_key(label) == label_key(word):
             return label
-    raise SettingsError(f"--sort {word}: the model's labels are {', '.join(labels)}")
+    kinds = "outputs" if ratings else "labels"
+    raise SettingsError(f"--sort {word}: the model's {kinds} are {', '.join(labels + ratings)}")
 
 
 def _tell_of(result: Result) -> None:

@@ -14,6 +14,7 @@ from ser_plugins.audio.degradations import DEGRADATIONS, generator_for
 from ser_plugins.audio.samples import join
 from ser_plugins.corpora import Clip, DataOptions, Dataset, LeftOut, load_dataset
 from ser_plugins.corpora.options import OnePath
+from ser_plugins.corpora.records import LABEL
 from ser_plugins.errors import AudioError, DataError, SettingsError
 from ser_plugins.evaluation.caveats import licence_notes, model_notes
 from ser_plugins.evaluation.flattening import UNFAMILIAR_NOTE
@@ -30,11 +31,11 @@ from ser_plugins.evaluation.outputs import (
 from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.evaluation.training_clips import count_trained_on
 from ser_plugins.inference.loading import open_model
-from ser_plugins.inference.location import locate_model
+from ser_plugins.inference.location import locate_model, read_about
 from ser_plugins.inference.predictor import Predictor
 from ser_plugins.storage import check_writable
 
-MODEL_FACTS = ("hparams", "data", "licence", "log_loss")  # enough to tell which model it was
+MODEL_FACTS = ("hparams", "data", "licence", "log_loss", "mean_ccc")  # which model it was
 
 logger = logging.getLogger(__name__)
 
@@ -65,9 +66,12 @@ def evaluate(settings: EvaluationSettings) -> dict[str, Any]:
         _check_output(settings.output_folder, settings.overwrite)
     # A wrong name and bad data are both refused before the model takes its time to load.
     source = settings.model if Path(settings.model).is_file() else locate_model(settings.model)
-    dataset = keep_test_clips(load_dataset(settings))
-    model = open_model(source)
-    dataset, predictions = _predict(model, match_labels(dataset, model.labels), settings.degrade)
+    exported = open_model(source) if Path(source).is_file() else None
+    about = exported.about if exported else read_about(Path(source))
+    dataset = keep_test_clips(_load_tasks(settings, about))
+    model = exported or open_model(source)
+    dataset = match_labels(dataset, model.labels) if dataset.labels else dataset
+    dataset, predictions = _predict(model, dataset, settings.degrade)
     trained_on = count_trained_on(Path(source), model.about, dataset.clips)
     notes = [
         *model_notes(model.about, dataset, trained_on),
@@ -86,6 +90,23 @@ def evaluate(settings: EvaluationSettings) -> dict[str, Any]:
         write_outputs(settings.output_folder, dataset, [predictions], metrics, model.about)
         logger.info("The report is %s", settings.output_folder / REPORT)
     return metrics
+
+
+def _load_tasks(settings: EvaluationSettings, about: dict[str, Any]) -> Dataset:
+    """The data for `--tasks`, or else for the model's own, or failing that for its labels."""
+    rated = [*about.get("ratings", ())]
+    own = rated if rated and not about.get("labels") else [LABEL, *rated]
+    if "tasks" in settings.model_fields_set:
+        if unknown := [task for task in settings.tasks if task not in own]:
+            raise SettingsError(f"--tasks {unknown[0]}: the model predicts {', '.join(own)}")
+        return load_dataset(settings)
+    try:
+        return load_dataset(settings.model_copy(update={"tasks": tuple(own)}))
+    except (DataError, SettingsError) as error:
+        if not (rated and LABEL in own):
+            raise
+        logger.warning("Scoring the labels alone, and not %s: %s", ", ".join(rated), error)
+        return load_dataset(settings)
 
 
 def _unfamiliar_notes(predictions: Predictions) -> list[str]:
@@ -111,7 +132,7 @@ def _predict(
     for clip, result in zip(progress, results, strict=True):
         if isinstance(result, AudioError):  # it was readable a moment ago
             raise result
-        if result.scores:
+        if result.has_speech:
             clips.append(clip)
             spoken.append(result)
         else:
@@ -124,7 +145,9 @@ def _predict(
     )
     probabilities = np.array([list(result.scores.values()) for result in spoken])
     distances = None if spoken[0].distance is None else np.array([[r.distance] for r in spoken])
-    return dataset, Predictions(model.labels, clips, probabilities, distances=distances)
+    ratings = {name: np.array([r.ratings[name] for r in spoken]) for name in model.rating_scales}
+    labels = model.labels
+    return dataset, Predictions(labels, clips, probabilities, distances=distances, ratings=ratings)
 
 
 def _audio(clip: Clip, degrade: str | None) -> Path | np.ndarray:

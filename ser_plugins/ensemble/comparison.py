@@ -11,10 +11,10 @@ def compare(
     members: Mapping[str, Predictions], rules: Mapping[str, Predictions], rule: str
 ) -> dict[str, Any]:
     """Scores on the same clips. `corrects` counts each member's errors that a row got right."""
-    right = {name: tested.predicted == tested.targets for name, tested in members.items()}
+    right = {name: tested.labelled.correct for name, tested in members.items()}
 
     def against_members(tested: Predictions) -> dict[str, Any]:
-        own = tested.predicted == tested.targets
+        own = tested.labelled.correct
         corrects = {name: int((own & ~other).sum()) for name, other in right.items()}
         return score(tested) | {"errors": int((~own).sum()), "corrects": corrects}
 

@@ -8,12 +8,16 @@ CONFIDENCE_BINS = 10
 
 
 def fit_scale(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
-    """The inverse temperature that minimises the weighted log loss of held-out `scores`."""
+    """The inverse temperature that minimises the weighted log loss of held-out `scores`.
+
+    `targets` has each row's class, or its share of each class.
+    """
+    shares = targets if targets.ndim > 1 else np.eye(scores.shape[1])[targets]
     smoothing = 1 / (len(targets) + 2)  # Platt's: perfect scores still get a finite scale
 
     def cross_entropy(log_scale: float) -> float:
         log_probabilities = log_softmax(np.exp(log_scale) * scores.astype(float), axis=1)
-        chosen = log_probabilities[np.arange(len(targets)), targets]
+        chosen = (shares * log_probabilities).sum(1)
         smoothed = (1 - smoothing) * chosen + smoothing * log_probabilities.mean(1)
         return -float(np.average(smoothed, weights=weights))
 

@@ -1,11 +1,15 @@
 """Whether two models differ on the same clips: a sign-flip permutation test, paired by speaker."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import false_discovery_control
 
+from ser_plugins.errors import DataError
+from ser_plugins.evaluation import ratings
 from ser_plugins.evaluation.calibration import CONFIDENCE_BINS, confidence_bins
 from ser_plugins.evaluation.intervals import LEVEL, _figures
 from ser_plugins.evaluation.pairing import Units, find_units, match_clips
@@ -14,7 +18,6 @@ from ser_plugins.evaluation.predictions import Predictions
 FIGURES = ("ua", "wa", "macro_f1", "ece", "log_loss")
 ALPHA = round(1 - LEVEL, 9)
 EXACT_UNITS = 13  # up to here every swap is tried, and beyond it as many random ones
-MAX_BLOCKS = 1000  # more units are swapped in random blocks, which keeps the test valid and fast
 
 
 class Difference(NamedTuple):
@@ -48,6 +51,7 @@ class Comparison:
     paired_by: str
     units: int
     notes: list[str]
+    ratings: dict[str, dict[str, Difference]] = field(default_factory=dict)  # by name, by figure
 
     @property
     def too_few(self) -> bool:
@@ -61,28 +65,55 @@ def compare(a: Predictions, b: Predictions, *, by_speaker: bool = True) -> Compa
     If the models are alike, swapping their answers for any speaker is as likely as what was seen.
     Without `by_speaker`, recordings are swapped, and the result holds only for these speakers.
     """
-    order, notes = match_clips(a.clips, b.clips)
-    b = Predictions(b.labels, [b.clips[place] for place in order], b.probabilities[order])
+    has_classes = bool(a.labelled.clips and b.labelled.clips)
+    names = [name for name in a.rated_names if name in b.rated_names]
+    if not (has_classes or names):
+        raise DataError("the two results share neither classes nor a rating")
+    order, notes = match_clips(a.clips, b.clips, has_classes)
+    b = b.select(np.array(order))
     units, other_units = (find_units(side.clips, by_speaker) for side in (a, b))
     if len({*zip(units.of_clip, other_units.of_clip, strict=True)}) > min(
         units.size, other_units.size
     ):
         notes.append("A and B disagree on the speakers, so the one with fewer was followed.")
         units = min(units, other_units, key=lambda found: found.size)
-    if unshared := sorted({*a.labels} ^ {*b.labels}):
+    if unshared := sorted({*a.labels, *a.ratings} ^ {*b.labels, *b.ratings}):
         notes.append(f"Only one of the models can answer {', '.join(unshared)}.")
 
-    tested = sorted({clip.label for clip in a.clips})
-    blocks = units.of_clip
-    if units.size > MAX_BLOCKS:
-        blocks = np.random.default_rng(0).permutation(units.size)[blocks] % MAX_BLOCKS
-    differences = _test(_sums(a, tested, blocks), _sums(b, tested, blocks), len(tested))
+    blocks, notes = units.blocks(), notes + _unit_notes(units)
+    rated = {name: _compare_rating(a, b, name, blocks) for name in names}
+    by_class = _compare_classes(a, b, blocks) if has_classes else ({}, {}, [])
+    return Comparison(*by_class, len(order), units.kind, units.size, notes, rated)
+
+
+def _compare_rating(
+    a: Predictions, b: Predictions, name: str, blocks: np.ndarray
+) -> dict[str, Difference]:
+    rows = ~np.isnan(a.rated(name) + b.rated(name))
+    if not rows.any():
+        raise DataError(f"no clip has its {name} in both results")
+    sums_a, sums_b = (ratings.block_moments(x.select(rows), name, blocks[rows]) for x in (a, b))
+    shares = sums_a[:, :1] / sums_a[:, 0].sum()
+    differences = _test(sums_a, sums_b, ratings.figures_of, shares)
+    return dict(zip(ratings.FIGURES, differences, strict=True))
+
+
+def _compare_classes(
+    a: Predictions, b: Predictions, blocks: np.ndarray
+) -> tuple[dict[str, Difference], dict[str, Difference], list[str]]:
+    blocks = blocks[[bool(clip.label) for clip in a.clips]]
+    tested = sorted({clip.label for clip in a.labelled.clips})
+    sums_a, sums_b = (_sums(side.labelled, tested, blocks) for side in (a, b))
+    clips = sums_a[:, : len(tested)]
+    of_class = clips / clips.sum(0)
+    balanced, plain = of_class.mean(1), clips.sum(1) / clips.sum()
+    shares = np.column_stack([balanced, plain, balanced, plain, balanced, of_class])
+    differences = _test(sums_a, sums_b, partial(_scores, classes=len(tested)), shares)
     figures = dict(zip(FIGURES, differences, strict=False))
     recalls = dict(zip(tested, differences[len(FIGURES) :], strict=True))
     adjusted = np.atleast_1d(false_discovery_control([each.p_value for each in recalls.values()]))
     moved = [label for label, p_value in zip(tested, adjusted, strict=True) if p_value <= ALPHA]
-    notes += _unit_notes(units)
-    return Comparison(figures, recalls, moved, len(order), units.kind, units.size, notes)
+    return figures, recalls, moved
 
 
 def _sums(predictions: Predictions, tested: list[str], blocks: np.ndarray) -> np.ndarray:
@@ -114,19 +145,18 @@ def _scores(sums: np.ndarray, classes: int) -> np.ndarray:
     return np.column_stack([accuracies, ece, log_loss, recalls])
 
 
-def _test(a: np.ndarray, b: np.ndarray, classes: int) -> list[Difference]:
+def _test(
+    a: np.ndarray, b: np.ndarray, score: Callable[[np.ndarray], np.ndarray], shares: np.ndarray
+) -> list[Difference]:
+    """`score` turns sums into figures, and `shares` has each block's share of each figure."""
     swaps = _swaps(len(a))
     exchanged = swaps @ (b - a)
-    scores_a = _scores(a.sum(0) + exchanged, classes)
-    scores_b = _scores(b.sum(0) - exchanged, classes)
+    scores_a, scores_b = score(a.sum(0) + exchanged), score(b.sum(0) - exchanged)
     changes = scores_b - scores_a
     # Swapping some units takes twice their part out of the change. Over their share of the figure,
     # that part estimates the change, and the estimates' quantiles invert the test (Hartigan, 1969).
     parts = ((changes[0] - changes) / 2).round(12)
-    clips = a[:, :classes]
-    of_class = swaps @ clips / clips.sum(0)
-    balanced, plain = of_class.mean(1), swaps @ clips.sum(1) / clips.sum()
-    shares = np.column_stack([balanced, plain, balanced, plain, balanced, of_class])
+    shares = swaps @ shares
     p_values = (2 * np.minimum((parts <= 0).mean(0), (parts >= 0).mean(0))).clip(max=1)
     rank = int(ALPHA / 2 * len(swaps))
     low, negated_high = (

@@ -17,25 +17,24 @@ def intervals(predictions: Predictions) -> dict[str, Any]:
     A few speakers can agree by luck, and so can all the clips. So each interval also spans that
     from resampling clips, and the exact binomial one.
     """
-    speakers = predictions.numbered("speaker")
-    named = int(speakers.max()) + 1
+    speakers, sample = predictions.numbered("speaker"), describe_sample(predictions)
     spans = [_binomial(predictions), _bootstrap(predictions, np.full_like(speakers, -1))]
-    by_speaker = named > 0 and named + (speakers < 0).sum() > 1
-    if by_speaker:
+    if sample["resampled"] == "speakers":
         spans.append(_bootstrap(predictions, speakers))
     bounds = np.stack([np.min(spans, axis=(0, 1)), np.max(spans, axis=(0, 1))])
     ua, wa, macro_f1, *recalls = bounds.T.tolist()
     tested = [predictions.labels[index] for index in np.unique(predictions.targets)]
-    return {
-        "level": LEVEL,
-        "resampled": "speakers" if by_speaker else "clips",
-        "speakers": named,
-        "clips": len(speakers),
-        "ua": ua,
-        "wa": wa,
-        "macro_f1": macro_f1,
-        "recall": dict(zip(tested, recalls, strict=True)),
-    }
+    recall = dict(zip(tested, recalls, strict=True))
+    return sample | {"ua": ua, "wa": wa, "macro_f1": macro_f1, "recall": recall}
+
+
+def describe_sample(predictions: Predictions) -> dict[str, Any]:
+    """What the intervals resample."""
+    speakers = predictions.numbered("speaker")
+    named = int(speakers.max()) + 1
+    by_speaker = named > 0 and named + (speakers < 0).sum() > 1
+    resampled = "speakers" if by_speaker else "clips"
+    return {"level": LEVEL, "resampled": resampled, "speakers": named, "clips": len(speakers)}
 
 
 def _binomial(predictions: Predictions) -> np.ndarray:
@@ -72,12 +71,16 @@ def _bootstrap(predictions: Predictions, speakers: np.ndarray) -> np.ndarray:
     random, units = np.random.default_rng(0), int(copies.sum())
     rounds = (random.multinomial(units, copies / units, DRAWS) for _ in range(ROUNDS))
     figures = _figures(*np.concatenate([draws @ counts for draws in rounds], axis=1))
+    return percentile_bounds(figures, _figures(*(copies[None] @ counts)), units).clip(0, 1)
+
+
+def percentile_bounds(figures: np.ndarray, scores: np.ndarray, units: int) -> np.ndarray:
+    """[low and high, figures] around `scores`, from [draws, figures] of so many units."""
     tail, freedom = (1 - LEVEL) / 2, max(units - 1, 1)
     bounds = np.nanquantile(figures, [tail, 1 - tail], axis=0)
     # Plain percentiles are too narrow for few units: stretch them as Student's t would.
     stretch = np.sqrt(units / freedom) * stdtrit(freedom, tail) / ndtri(tail)
-    scores = _figures(*(copies[None] @ counts))
-    return (scores + stretch * (bounds - scores)).clip(0, 1)
+    return scores + stretch * (bounds - scores)
 
 
 def _figures(clips: np.ndarray, answers: np.ndarray, hits: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from ser_plugins.corpora import Dataset, LeftOut
+from ser_plugins.corpora.raters import relabel
 from ser_plugins.corpora.vocabulary import caseless, label_key, standard_label
 from ser_plugins.errors import DataError
 
@@ -24,18 +25,28 @@ def keep_test_clips(dataset: Dataset) -> Dataset:
 
 
 def match_labels(dataset: Dataset, labels: list[str]) -> Dataset:
-    """Give each clip the model's spelling of its label, and leave out those that it lacks."""
+    """Give each clip the model's spelling of its label, and leave out those that it lacks.
+
+    A clip with no label stays, for its votes or its ratings.
+    """
     closest_first = (caseless, label_key, standard_label)
     known = {(key, key(label)): label for key in closest_first for label in labels}
     clips, left_out, unknown = [], list(dataset.left_out), Counter[str]()
-    for clip in dataset.clips:
-        matches = (known.get((key, key(clip.label))) for key in closest_first)
-        if label := next(filter(None, matches), None):
-            clips.append(replace(clip, label=label))
+
+    def matched(label: str) -> str:
+        matches = (known.get((key, key(label))) for key in closest_first)
+        return next(filter(None, matches), label)
+
+    for clip in (relabel(clip, matched) for clip in dataset.clips):
+        if not clip.label or clip.label in labels:
+            clips.append(clip)
+        elif clip.ratings:
+            clips.append(replace(clip, label="", votes={}))
+            unknown[clip.label] += 1
         else:
             left_out.append(LeftOut(clip.path, f"the model has no label {clip.label}"))
             unknown[clip.label] += 1
-    if not clips:
+    if not any(clip.label or clip.ratings for clip in clips):
         raise DataError(
             f"the model knows {', '.join(labels)}, and the data has {', '.join(dataset.labels)}: "
             "rename the data's labels with --merge_labels"

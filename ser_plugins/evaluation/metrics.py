@@ -8,32 +8,49 @@ from sklearn.metrics import f1_score, recall_score
 from sklearn.utils.class_weight import compute_sample_weight
 
 from ser_plugins.evaluation.calibration import expected_calibration_error
-from ser_plugins.evaluation.intervals import intervals
+from ser_plugins.evaluation.intervals import describe_sample, intervals
 from ser_plugins.evaluation.predictions import Predictions
+from ser_plugins.evaluation.ratings import rating_intervals, score_ratings
+from ser_plugins.evaluation.votes import score_votes
 
 
 def score(predictions: Predictions) -> dict[str, float]:
-    """UA, WA, macro F1, calibration error, class-balanced log loss, and the other tasks' figures.
+    """The figures of the classes, the votes and the other tasks, and the ratings' mean CCC."""
+    scores = _class_scores(predictions.labelled) if predictions.labelled.clips else {}
+    if ccc := score_ratings(predictions).get("ccc"):
+        scores["mean_ccc"] = np.mean([*ccc.values()])
+    for name, task in predictions.auxiliary.items():
+        scores |= {f"{name}_{figure}": value for figure, value in task.score().items()}
+    return {name: float(value) for name, value in scores.items()} | score_votes(predictions)
+
+
+def validation_loss(scores: Mapping[str, float]) -> float:
+    """The log loss plus the concordance loss, of those that `score` gave."""
+    return scores.get("log_loss", 0.0) + (1 - scores.get("mean_ccc", 1.0))
+
+
+def _class_scores(predictions: Predictions) -> dict[str, Any]:
+    """UA, WA, macro F1, calibration error and class-balanced log loss.
 
     Means over classes leave out the classes that no clip has.
     """
     targets, predicted = predictions.targets, predictions.predicted
     likelihoods = predictions.probabilities[np.arange(len(targets)), targets].clip(min=1e-7)
-    scores = {
+    return {
         "ua": unweighted_accuracy(targets, predicted),
         "wa": predictions.correct.mean(),
         "macro_f1": f1_score(targets, predicted, labels=np.unique(targets), average="macro"),
         "ece": expected_calibration_error(predictions.confidences, predictions.correct),
         "log_loss": np.average(-np.log(likelihoods), weights=balanced_weights(targets)),
     }
-    for name, task in predictions.auxiliary.items():
-        scores |= {f"{name}_{figure}": value for figure, value in task.score().items()}
-    return {name: float(value) for name, value in scores.items()}
 
 
 def final_score(predictions: Predictions) -> dict[str, Any]:
     """`score`, with the intervals that a reported result needs, and each of several corpora's."""
-    scores: dict[str, Any] = {**score(predictions), "intervals": intervals(predictions)}
+    labelled = predictions.labelled
+    bounds = intervals(labelled) if labelled.clips else describe_sample(predictions)
+    scores: dict[str, Any] = {**score(predictions), **score_ratings(predictions)}
+    scores["intervals"] = bounds | rating_intervals(predictions)
     if predictions.unfamiliar is not None:
         scores["unfamiliar"] = float(predictions.unfamiliar.mean())
     if len(predictions.names("corpus")) < 2:
@@ -47,20 +64,15 @@ def final_score(predictions: Predictions) -> dict[str, Any]:
 
 def score_parts(predictions: Predictions) -> dict[str, dict[str, Any]]:
     """The figures of each part of the model alone, such as the probe and the fusion."""
-    return {
-        name: final_score(Predictions(predictions.labels, predictions.clips, probabilities))
-        for name, probabilities in predictions.parts.items()
-    }
+    return {name: final_score(predictions.part(name)) for name in predictions.parts}
 
 
 def _corpus_scores(predictions: Predictions) -> Iterator[tuple[str, dict[str, Any]]]:
     corpora = predictions.numbered("corpus")
     for number, name in enumerate(predictions.names("corpus")):
-        rows = np.flatnonzero(corpora == number)
-        clips = [predictions.clips[row] for row in rows]
-        own = Predictions(predictions.labels, clips, predictions.probabilities[rows])
-        labels = sorted({clip.label for clip in clips})
-        yield name, final_score(own) | {"clips": len(clips), "labels": labels}
+        own = predictions.select(corpora == number)
+        labels = sorted({clip.label for clip in own.labelled.clips})
+        yield name, final_score(own) | {"clips": len(own.clips), "labels": labels}
 
 
 def _mean_ua(scores: Sequence[Mapping[str, Any]]) -> tuple[float, list[float]]:
@@ -82,6 +94,12 @@ def balanced_weights(targets: np.ndarray) -> np.ndarray:
 
 
 def summary(scores: Mapping[str, Any]) -> str:
-    pooled = f"UA {scores['ua']:.1%}, WA {scores['wa']:.1%}, macro F1 {scores['macro_f1']:.1%}"
-    mean = scores.get("mean_corpus_ua")
-    return pooled if mean is None else f"{pooled}; mean UA over corpora {mean:.1%}"
+    lines = {
+        "ua": "UA {ua:.1%}, WA {wa:.1%}, macro F1 {macro_f1:.1%}",
+        "mean_corpus_ua": "mean UA over corpora {mean_corpus_ua:.1%}",
+        "divergence": "divergence from the votes {divergence:.3f}, tied clips {tied}",
+        "mean_ccc": "mean CCC {mean_ccc:.3f}",
+    }
+    parts = [line.format_map(scores) for figure, line in lines.items() if figure in scores]
+    parts += [f"{name} {value:.3f}" for name, value in scores.get("ccc", {}).items()]
+    return "; ".join(parts) or "no clip to score"

@@ -77,20 +77,23 @@ def _write_predictions(path: Path, folds: Sequence[Predictions]) -> None:
     optional += [name for name in ("channel", "warning") if any(getattr(c, name) for c in clips)]
     optional += ["corpus"] if len({clip.corpus for clip in clips}) > 1 else []
     unfamiliar = Predictions.join(folds).unfamiliar
+    ratings = [f"{kind}_{name}" for name in folds[0].ratings for kind in ("rated", "predicted")]
     rows = (
         {
             "path": str(clip.path),
             "fold": number,
             "speaker": clip.speaker,
             "label": clip.label,
-            "predicted": labels[probabilities.argmax()],
-            **dict(zip(scores, probabilities.round(6).tolist(), strict=True)),
+            "predicted": labels[fold.predicted[row]] if labels else None,
+            **dict(zip(scores, fold.probabilities[row].round(6).tolist(), strict=True)),
+            **{f"rated_{name}": clip.ratings.get(name) for name in fold.ratings},
+            **{f"predicted_{name}": float(f"{r[row]:.7g}") for name, r in fold.ratings.items()},
             **{name: getattr(clip, name) for name in optional},
         }
         for number, fold in enumerate(folds, start=1)
-        for clip, probabilities in zip(fold.clips, fold.probabilities, strict=True)
+        for row, clip in enumerate(fold.clips)
     )
-    columns = ["path", "fold", "speaker", "label", "predicted", *scores, *optional]
+    columns = ["path", "fold", "speaker", "label", "predicted", *scores, *ratings, *optional]
     if unfamiliar is not None:
         rows = (r | {"unfamiliar": flag} for r, flag in zip(rows, unfamiliar.tolist(), strict=True))
         columns.append("unfamiliar")

@@ -12,6 +12,7 @@ from ser_plugins.corpora import Clip
 from ser_plugins.errors import DataError
 
 CHECKED_COPIES = 200
+MAX_BLOCKS = 1000
 
 Keys = Callable[[Sequence[Clip]], Sequence[Hashable]]
 
@@ -26,11 +27,20 @@ class Units(NamedTuple):
     def size(self) -> int:
         return int(self.of_clip.max()) + 1
 
+    def blocks(self) -> np.ndarray:
+        """`of_clip`, with very many units in random blocks, which keeps a test valid and fast."""
+        if self.size <= MAX_BLOCKS:
+            return self.of_clip
+        return np.random.default_rng(0).permutation(self.size)[self.of_clip] % MAX_BLOCKS
 
-def match_clips(a: Sequence[Clip], b: Sequence[Clip]) -> tuple[list[int], list[str]]:
+
+def match_clips(
+    a: Sequence[Clip], b: Sequence[Clip], labels: bool = True
+) -> tuple[list[int], list[str]]:
     """The place in `b` of each clip of `a`, and notes. Raises DataError if the clips differ.
 
     Clips are known by their audio where both sides have digests, and otherwise by their paths.
+    Their ratings must agree, and with `labels` their labels.
     """
     by_audio = all(clip.digest for clip in (*a, *b))
     ways: list[Keys] = [_digests] if by_audio else [_paths, _relative_paths]
@@ -40,7 +50,7 @@ def match_clips(a: Sequence[Clip], b: Sequence[Clip]) -> tuple[list[int], list[s
         if in_a.keys() == in_b.keys():
             order = [in_b[key] for key in in_a]
             pairs = [(one, b[place]) for one, place in zip(a, order, strict=True)]
-            _check_labels(pairs)
+            _check_targets(pairs, labels)
             if keys is not _relative_paths:
                 return order, []
             _check_copies(pairs)
@@ -122,8 +132,12 @@ def _check_copies(pairs: Sequence[tuple[Clip, Clip]]) -> None:
             raise DataError(f"the test clips differ: {other.path} is not a copy of {one.path}")
 
 
-def _check_labels(pairs: Sequence[tuple[Clip, Clip]]) -> None:
-    if changed := [(one, other) for one, other in pairs if one.label != other.label]:
+def _check_targets(pairs: Sequence[tuple[Clip, Clip]], labels: bool) -> None:
+    for one, other in pairs:
+        for name in one.ratings.keys() & other.ratings.keys():
+            if not np.isclose(one.ratings[name], other.ratings[name]):
+                raise DataError(f"the test clips differ: {_describe(one)} has another {name} in B")
+    if changed := [(one, other) for one, other in pairs if labels and one.label != other.label]:
         one, other = changed[0]
         raise DataError(
             f"the test clips differ: {len(changed):,} with another label, such as"

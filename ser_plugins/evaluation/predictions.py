@@ -1,4 +1,4 @@
-"""A model's answers on labelled clips."""
+"""A model's answers on labelled or rated clips."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -54,7 +54,34 @@ class Predictions:
     probabilities: np.ndarray  # [clips, labels]
     auxiliary: dict[str, TaskPredictions] = field(default_factory=dict)  # by task
     distances: np.ndarray | None = None  # [clips, 1], from the training data, if the model tells
-    parts: dict[str, np.ndarray] = field(default_factory=dict)  # each one's probabilities alone
+    # Each part's answers alone, [clips, labels and then ratings].
+    parts: dict[str, np.ndarray] = field(default_factory=dict)
+    ratings: dict[str, np.ndarray] = field(default_factory=dict)  # by name, each [clips]
+
+    @cached_property
+    def labelled(self) -> Self:
+        """The clips that classes are scored on: not those with tied votes, or only ratings."""
+        return self.select(np.array([clip.label in self.labels for clip in self.clips]))
+
+    @cached_property
+    def rated_names(self) -> list[str]:
+        """The predicted ratings that some clip has."""
+        return [name for name in self.ratings if any(name in c.ratings for c in self.clips)]
+
+    def rated(self, name: str) -> np.ndarray:
+        """Each clip's own rating, or NaN."""
+        return np.array([clip.ratings.get(name, np.nan) for clip in self.clips], float)
+
+    def select(self, rows: np.ndarray) -> Self:
+        """These clips' probabilities and ratings, by a mask or by their numbers."""
+        clips = [self.clips[row] for row in np.arange(len(self.clips))[rows]]
+        ratings = {name: values[rows] for name, values in self.ratings.items()}
+        return type(self)(self.labels, clips, self.probabilities[rows], ratings=ratings)
+
+    def part(self, name: str) -> Self:
+        probabilities, rest = np.split(self.parts[name], [len(self.labels)], axis=1)
+        ratings = dict(zip(self.ratings, rest.T, strict=True))
+        return type(self)(self.labels, self.clips, probabilities, ratings=ratings)
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -96,6 +123,7 @@ class Predictions:
             _join_shared([fold.auxiliary for fold in folds], TaskPredictions.join),
             np.concatenate(distances) if len(distances) == len(folds) else None,
             _join_shared([fold.parts for fold in folds], np.concatenate),
+            _join_shared([fold.ratings for fold in folds], np.concatenate),
         )
 
     def to_data(self) -> dict[str, Any]:
@@ -106,6 +134,7 @@ class Predictions:
             "auxiliary": {name: describe(task._asdict()) for name, task in self.auxiliary.items()},
             "distances": None if self.distances is None else self.distances.tolist(),
             "parts": {name: part.tolist() for name, part in self.parts.items()},
+            "ratings": {name: values.tolist() for name, values in self.ratings.items()},
         }
 
     @classmethod
@@ -115,8 +144,10 @@ class Predictions:
         auxiliary = {name: TaskPredictions(**build(t)) for name, t in data["auxiliary"].items()}
         probabilities = np.array(data["probabilities"])
         distances = np.array(data["distances"]) if data["distances"] else None
-        parts = {name: np.reshape(p, probabilities.shape) for name, p in data["parts"].items()}
-        return cls(data["labels"], list(clips), probabilities, auxiliary, distances, parts)
+        ratings = {name: np.reshape(r, len(clips)) for name, r in data["ratings"].items()}
+        shape = len(clips), len(data["labels"]) + len(ratings)
+        parts = {name: np.reshape(part, shape) for name, part in data["parts"].items()}
+        return cls(data["labels"], list(clips), probabilities, auxiliary, distances, parts, ratings)
 
 
 def _join_shared[T](folds: Sequence[dict[str, T]], join: Callable[[list[T]], T]) -> dict[str, T]:

@@ -37,18 +37,20 @@ def _read_predictions(folder: Path) -> Predictions:
     # A label that looks like a formula is written after an apostrophe.
     places = {f"{mark}{label}": place for mark in ("'", "") for place, label in enumerate(labels)}
     probabilities = np.array([[float(row[f"p_{label}"]) for label in labels] for row in rows])
-    if not np.allclose(probabilities.sum(1), 1, atol=0.01):
+    if labels and not np.allclose(probabilities.sum(1), 1, atol=0.01):
         raise ValueError("its probabilities do not add up to 1")
-    # Rounding can make a tie, which the stored answer breaks.
-    probabilities[np.arange(len(rows)), [places[row["predicted"]] for row in rows]] += 1e-9
+    if labels:  # Rounding can make a tie, which the stored answer breaks.
+        probabilities[np.arange(len(rows)), [places[row["predicted"]] for row in rows]] += 1e-9
     digests = _read_digests(folder, max(int(row["fold"]) for row in rows))
     if len(digests) != len(rows):
         digests = [""] * len(rows)
     clips = [
-        _clip(row, labels[places[row["label"]]], digest)
+        _clip(row, row["label"] and labels[places[row["label"]]], digest)
         for row, digest in zip(rows, digests, strict=True)
     ]
-    return Predictions(labels, clips, probabilities)
+    names = [name.removeprefix("rated_") for name in rows[0] if name.startswith("rated_")]
+    ratings = {name: np.array([float(row[f"predicted_{name}"]) for row in rows]) for name in names}
+    return Predictions(labels, clips, probabilities, ratings=ratings)
 
 
 def _read_digests(folder: Path, folds: int) -> list[str]:
@@ -60,6 +62,7 @@ def _read_digests(folder: Path, folds: int) -> list[str]:
 
 def _clip(row: Mapping[str, str], label: str, digest: str) -> Clip:
     start, end = (float(row[name]) if row.get(name) else None for name in ("start", "end"))
+    rated = {name: cell for name, cell in row.items() if name.startswith("rated_") and cell}
     return Clip(
         Path(row["path"]),
         label,
@@ -69,4 +72,5 @@ def _clip(row: Mapping[str, str], label: str, digest: str) -> Clip:
         channel=int(row["channel"]) if row.get("channel") else None,
         corpus=row.get("corpus", ""),
         digest=digest,
+        ratings={name.removeprefix("rated_"): float(cell) for name, cell in rated.items()},
     )

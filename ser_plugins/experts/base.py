@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
-from torch.nn.functional import cross_entropy, normalize, one_hot
+from torch.nn.functional import cross_entropy, normalize
 
 from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import SettingsError
@@ -23,8 +23,8 @@ class Objective(Plugin):
         self.kind, self.label_smoothing = kind, label_smoothing
 
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
-        classes, logits = logits.shape[-1], batch.mask_logits(logits)
-        targets = one_hot(batch.emotions, classes) * (1 - self.label_smoothing)
+        logits = batch.mask_logits(logits)
+        targets = batch.label_shares() * (1 - self.label_smoothing)
         targets = targets + self.label_smoothing * normalize(batch.label_mask.float(), p=1)
         if self.kind == "cross_entropy":
             losses = cross_entropy(logits, targets, reduction="none")

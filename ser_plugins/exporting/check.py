@@ -56,8 +56,10 @@ def _pairs(
         found = exported.run(reference.waveform)
         segments = {name: torch.tensor(found[name]) for name in widths}
         yield _side_by_side(segments), _side_by_side(reference.outputs)
-        if "distance" in widths:  # one value, which the others would hide
-            yield found["distance"], reference.outputs["distance"].numpy()
+        for name in widths.keys() & {"distance", "ratings"}:  # which the other values would hide
+            yield found[name], reference.outputs[name].numpy()
+        if not recognizer.labels:
+            continue
         # Both decide from the export's outputs, since rounding may change a close vote.
         yield found["probabilities"], whole_clip(recognizer, segments)["probabilities"].numpy()
     if recognizer.can_enrol:

@@ -21,7 +21,7 @@ CALIBRATION_SOUNDS, CALIBRATION_SECONDS = 20, 2.0  # for int8
 
 # `Network.run`, with `@` before each name. The traced network joins the loop's body.
 EACH_SEGMENT = """
-each_segment (float[?] @loop_samples, int64[?] @loop_lengths) => (float[?, ?] @posteriors) {{
+each_segment (float[?] @loop_samples, int64[?] @loop_lengths) => (float[?, ?] @embeddings) {{
     @loop_segments = SplitToSequence(@loop_samples, @loop_lengths)
     @loop_count = SequenceLength(@loop_segments)
     {outputs} = Loop(@loop_count, "") <body = body
@@ -34,6 +34,8 @@ each_segment (float[?] @loop_samples, int64[?] @loop_lengths) => (float[?, ?] @p
 
 def decision_graphs(recognizer: Recognizer) -> dict[str, GraphProto]:
     """Small graphs to `probabilities` from the means of a clip's outputs, and from a voice too."""
+    if not recognizer.labels:
+        return {}
     clip, voice = _examples(recognizer, "mean_"), _examples(recognizer, "voice_", 3)
 
     def decide(inputs: NamedTensors) -> NamedTensors:
@@ -51,24 +53,25 @@ def decision_graphs(recognizer: Recognizer) -> dict[str, GraphProto]:
 def whole_clip(recognizer: Recognizer, segments: NamedTensors) -> NamedTensors:
     """What a program that runs the graph by itself needs: the answer for the whole waveform."""
     means = {name: rows.mean(0) for name, rows in segments.items()}
-    probabilities = recognizer.decide(means)
+    answers = {"probabilities": recognizer.decide(means)} if recognizer.labels else {}
     if "distance" not in means:
-        return {"probabilities": probabilities}
-    flatter = flatten_unfamiliar(probabilities, means["distance"])
-    return {"probabilities": flatter, "unfamiliar": means["distance"][0] > UNFAMILIAR}
+        return answers
+    flatter = {name: flatten_unfamiliar(own, means["distance"]) for name, own in answers.items()}
+    return flatter | {"unfamiliar": means["distance"][0] > UNFAMILIAR}
 
 
 def main_graph(recognizer: Recognizer, int8: bool) -> GraphProto:
     """From a `waveform` to the outputs of `whole_clip`, and then the recognizer's own."""
     widths = recognizer.output_widths()
-    answers = [_floats("probabilities", len(recognizer.labels))]
+    answers = [_floats("probabilities", len(recognizer.labels))] if recognizer.labels else []
     if "distance" in widths:
         answers.append(helper.make_tensor_value_info("unfamiliar", TensorProto.BOOL, []))
     examples, names = _examples(recognizer, "", 3), [answer.name for answer in answers]
-    decision = _trace(recognizer, partial(whole_clip, recognizer), examples, names)
+    decide = partial(whole_clip, recognizer)
+    decision = [_trace(recognizer, decide, examples, names)] if names else []
     outputs = [*answers, *(_floats(name, "segments", width) for name, width in widths.items())]
     graph = helper.make_graph([], "emotion", [_floats("waveform", "samples")], outputs)
-    for part in [*_run(recognizer, "", int8), decision]:
+    for part in [*_run(recognizer, "", int8), *decision]:
         graph.node.extend(part.node)
         graph.initializer.extend(part.initializer)
     return graph

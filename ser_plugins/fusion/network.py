@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,8 @@ from ser_plugins.fusion.probe import RidgeProbe
 from ser_plugins.fusion.ridge import Rows
 from ser_plugins.levels import Extractor, Level, Sequences
 from ser_plugins.model import Batch, NamedTensors, Network, Output
-from ser_plugins.tasks import Emotion, Gender, Task
+from ser_plugins.tasks import Emotion, Gender, Ratings, Task
+from ser_plugins.tasks.ratings import Scales
 
 PROBE_EMBEDDING_WIDTH = 256  # with no fuser
 
@@ -34,6 +36,8 @@ class FusionNetwork(Network):
         random_head: Beside a probe, the emotion head is zero until training starts. This gives it
             random weights then, since a zero head at first sends the fuser no gradient.
         label_smoothing: The weight of a further cross-entropy, against even odds for all labels.
+        ratings: The scales of the ratings to predict, which a run gives. They follow the logits
+            in the outputs of the emotion head and of the probe, and are mixed as those are.
     """
 
     share: Tensor | None  # `fusion_share`, once the fusion has begun to learn
@@ -51,6 +55,7 @@ class FusionNetwork(Network):
         tasks: Sequence[Task] = (),
         random_head: bool = False,
         label_smoothing: float = 0.0,
+        ratings: Scales | None = None,
     ) -> None:
         if not isinstance(conditioner, Conditioner) or not levels or (fuser or probe) is None:
             raise SettingsError(
@@ -67,6 +72,7 @@ class FusionNetwork(Network):
         widths = {name: level.width for name, level in levels.items()}
         width = PROBE_EMBEDDING_WIDTH if fuser is None else fuser.connect(widths)
         super().__init__(labels, conditioner, width)
+        self.rating_task = Ratings(ratings) if ratings else None
         self.levels = dict(levels)
         self.level = nn.ModuleDict(levels)  # registers them
         self.fuser = fuser
@@ -75,7 +81,7 @@ class FusionNetwork(Network):
         shares = fuser is not None and fusion_share is not None
         self.register_buffer("share", torch.tensor(0.0) if shares else None)
         if fuser is not None:
-            self.emotion = nn.Linear(width, len(labels))
+            self.emotion = nn.Linear(width, len(labels) + len(self.rating_scales))
             if probe is not None:
                 nn.init.zeros_(self.emotion.weight)
                 nn.init.zeros_(self.emotion.bias)
@@ -87,8 +93,12 @@ class FusionNetwork(Network):
             features = sum(level.statistics_width for level in levels.values())
             if not features:
                 raise SettingsError("no level offers statistics to the probe: set probe to null")
-            probe.connect(features, len(labels), labels)
+            probe.connect(features, len(labels), labels, len(self.rating_scales))
             self.starts_fitted, self.part_names = True, ("probe", "fusion")
+
+    def settings(self) -> dict[str, Any]:
+        """With the scales of its own training clips."""
+        return super().settings() | {"ratings": self.rating_scales or None}
 
     def extractors(self) -> dict[str, Extractor]:
         return {name: level.extractor for name, level in self.levels.items()}
@@ -101,16 +111,16 @@ class FusionNetwork(Network):
         logits = self.emotion(embedding)
         auxiliary = {name: head(embedding) for name, head in self.auxiliary_heads.items()}
         if self.probe is None:
-            return Output(logits, embedding, auxiliary)
+            return self._output(logits, embedding, auxiliary)
         statistics = torch.cat([level.statistics for level in levels.values()], dim=-1)
         centred = self.probe.enrolment_logits(statistics)
         # The fusion learns alone, unless it is a correction or a tuned encoder trains through both.
         if self.training and self.share is not None and not statistics.requires_grad:
-            return Output(logits, embedding, auxiliary, enrolment_logits=centred)
+            return self._output(logits, embedding, auxiliary, enrolment_logits=centred)
         probe = self.probe(statistics, speakers)
         both = probe + (logits if self.share is None else self.share * (logits - probe))
         parts = {"probe": probe, "fusion": logits}
-        return Output(both, embedding, auxiliary, enrolment_logits=centred, parts=parts)
+        return self._output(both, embedding, auxiliary, enrolment_logits=centred, parts=parts)
 
     @property
     def probe_decides_alone(self) -> bool:
@@ -139,7 +149,9 @@ class FusionNetwork(Network):
         widths = super().output_widths()
         if self.probe_decides_alone:
             widths = {name: n for name, n in widths.items() if name not in self.auxiliary_heads}
-        return widths if self.probe is None else widths | {"enrolment_logits": len(self.labels)}
+        if self.probe is not None and self.labels:
+            widths["enrolment_logits"] = len(self.labels)
+        return widths
 
     @property
     def can_enrol(self) -> bool:
@@ -182,9 +194,9 @@ class FusionNetwork(Network):
 
     def loss(self, output: Output, batch: Batch) -> Tensor:
         loss = super().loss(output, batch)
-        if not self.label_smoothing:
+        if not (self.label_smoothing and self.labels):
             return loss
-        even = normalize(batch.loss_mask.float(), p=1)
+        even = normalize(batch.label_mask.float(), p=1)
         losses = cross_entropy(batch.mask_logits(output.logits), even, reduction="none")
         return loss + self.label_smoothing * (losses * batch.weights).mean()
 
@@ -195,7 +207,14 @@ class FusionNetwork(Network):
         chosen = torch.linspace(0, last, self.embedding_width).long()
         embedding = statistics.index_select(1, chosen.to(statistics.device))
         logits, centred = self.probe(statistics, speakers), self.probe.enrolment_logits(statistics)
-        return Output(logits, embedding, enrolment_logits=centred, parts={"probe": logits})
+        return self._output(logits, embedding, enrolment_logits=centred, parts={"probe": logits})
+
+    def _output(self, scores: Tensor, *rest: Any, **named: Any) -> Output:
+        """`scores` holds the logits, and then any ratings."""
+        if not self.rating_task:
+            return Output(scores, *rest, **named)
+        classes = len(self.labels)
+        return Output(scores[:, :classes], *rest, ratings=scores[:, classes:], **named)
 
     def probe_statistics(self, features: Mapping[str, Sequences]) -> Tensor:
         return torch.cat([level.statistics(features[n]) for n, level in self.levels.items()], -1)
@@ -207,4 +226,11 @@ class FusionNetwork(Network):
     def _probe_rows(self, batch: Batch) -> Rows:
         self._observe(batch)
         columns = batch.emotions, batch.speakers, batch.weights, batch.corpora, batch.label_mask
-        return Rows(self.probe_statistics(batch.features), *columns)
+        targets = batch.label_shares()
+        targets[~targets.any(1)] = torch.nan
+        if self.rating_task:
+            rows, values = batch.targets[self.rating_task.name]
+            ratings = targets.new_full((len(targets), self.rating_task.width), torch.nan)
+            ratings[rows] = values.view(-1, self.rating_task.width)
+            targets = torch.cat([targets, ratings], dim=1)
+        return Rows(self.probe_statistics(batch.features), *columns, targets)

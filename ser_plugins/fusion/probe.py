@@ -1,4 +1,4 @@
-"""A linear probe from the levels' statistics to the emotions, solved in closed form."""
+"""A linear probe from the levels' statistics to the emotions and ratings, in closed form."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.calibration import fit_scale
+from ser_plugins.fusion.rating_fit import RatingFit
 from ser_plugins.fusion.ridge import GROUPS, Ridge, Rows, apply_coefficients, shards
 from ser_plugins.fusion.speaker_offsets import clips_for_half_trust, solve_centred
 from ser_plugins.plugins import Plugin
@@ -30,9 +31,9 @@ class RidgeProbe(Plugin, nn.Module):
         bias: Added to these labels' ridge scores, of about 0 to 1, before they are calibrated.
     """
 
-    weight: Tensor  # [features + 1, classes]; the last row is the bias
+    weight: Tensor  # [features + 1, classes and then ratings]; the last row is the bias
     held_out: Tensor  # the same, once for each speaker group that is left out
-    centred: Tensor  # the same, for statistics less their speaker's offset
+    centred: Tensor  # the classes' alone, for statistics less their speaker's offset
     half_trust: Tensor  # k in the weight n / (n + k) of n enrolment clips; infinite if unknown
 
     def __init__(
@@ -50,11 +51,11 @@ class RidgeProbe(Plugin, nn.Module):
         if not self.penalties or min(self.penalties) <= 0:
             raise SettingsError(f"the probe's penalty must be above zero, not {penalty}")
 
-    def connect(self, features: int, classes: int, labels: Sequence[str] = ()) -> None:
+    def connect(self, features: int, classes: int, labels: Sequence[str] = (), ratings: int = 0) -> None:
         if unknown := sorted(self.bias.keys() - {*labels}):
             raise SettingsError(f"the probe's bias names {unknown[0]!r}, which is not a label")
         self.label_bias = [float(self.bias.get(label, 0)) for label in labels] or [0.0]
-        self.register_buffer("weight", torch.zeros(features + 1, classes))
+        self.register_buffer("weight", torch.zeros(features + 1, classes + ratings))
         self.register_buffer("held_out", torch.empty(0), persistent=False)
         self.register_buffer("centred", torch.zeros(features + 1, classes))
         self.register_buffer("half_trust", torch.tensor(torch.inf))
@@ -81,40 +82,52 @@ class RidgeProbe(Plugin, nn.Module):
 
     def fit(self, batches: Iterable[Rows], size: int) -> None:
         """Solve on `size` shuffled rows, and calibrate the logits on held-out ones."""
-        plain = self.weight.new_zeros(1 + GROUPS, *self.weight.shape)
-        centred = torch.zeros_like(self.centred)
-        by_speaker, by_corpus, enrolled, speakers, penalty = [], [], [], [], None
+        classes, ratings = self.centred.shape[1], RatingFit()
+        fits = self.weight.new_zeros(1 + GROUPS, *self.weight.shape)
+        plain, centred = fits[..., :classes], torch.zeros_like(self.centred)
+        by_speaker, by_corpus, enrolled, columns, penalty = [], [], [], [], None
         for rows in shards(batches, size):
-            ridge = Ridge(rows, self.weight.shape[1], self.deviation_floor)
-            ridge.prior += ridge.prior.new_tensor(self.label_bias)
+            ridge = Ridge(rows, classes, self.deviation_floor)
             # A shard takes its share of the penalty, so that the mean is close to one big fit.
             share = len(rows.emotions) / size
-            penalty = penalty or _best_penalty(ridge, self.penalties)
-            duals = ridge.solve(penalty * share, rows.speakers)
-            plain += share * ridge.coefficients(duals)
-            by_speaker.append(_held_out_speakers(ridge, duals))
-            if held_out := _held_out_corpora(ridge, penalty * share):
-                by_corpus.append(held_out)
-            duals = solve_centred(ridge, penalty * share)
-            centred += share * ridge.coefficients(duals[:1])[0]
-            enrolled.append(_held_out_speakers(ridge, duals))
-            speakers.append(rows.speakers)
+            if classes < fits.shape[-1]:
+                ratings.add(ridge.for_ratings(), [each * share for each in self.penalties])
+                fits[..., classes:] = ratings.coefficients
+            if ridge.mask.any():
+                ridge.prior += ridge.prior.new_tensor(self.label_bias)
+                penalty = penalty or _best_penalty(ridge, self.penalties)
+                duals = ridge.solve(penalty * share, rows.speakers)
+                plain += share * ridge.coefficients(duals)
+                by_speaker.append(_held_out_speakers(ridge, duals))
+                if held_out := _held_out_corpora(ridge, penalty * share):
+                    by_corpus.append(held_out)
+                duals = solve_centred(ridge, penalty * share)
+                centred += share * ridge.coefficients(duals[:1])[0]
+                enrolled.append(_held_out_speakers(ridge, duals))
+                columns.append(torch.stack([rows.emotions, rows.speakers])[:, ridge.mask.any(1)])
             del rows, ridge  # before the next shard is read
 
-        # Take the more cautious scale: corpora that share speakers would give too confident a one.
-        plain *= min(HeldOut.join(parts).scale() for parts in (by_speaker, by_corpus) if parts)
-        self.weight, self.held_out = plain[0].clone(), plain[1:]
-        tested = HeldOut.join(enrolled)
-        self.centred = centred * tested.scale()
-        self.half_trust.fill_(clips_for_half_trust(*tested[:2], torch.cat(speakers)))
+        if enrolled:
+            # Take the more cautious scale: corpora that share speakers give too confident a one.
+            plain *= min(HeldOut.join(parts).scale() for parts in (by_speaker, by_corpus) if parts)
+            tested = HeldOut.join(enrolled)
+            self.centred = centred * tested.scale()
+            self.half_trust.fill_(clips_for_half_trust(tested.scores, *torch.cat(columns, dim=1)))
+        self.weight, self.held_out = fits[0].clone(), fits[1:]
 
 
 class HeldOut(NamedTuple):
     """Rows' scores from fits that left them out."""
 
     scores: Tensor
-    emotions: Tensor
+    emotions: Tensor  # each row's class, or its share of each class
     weights: Tensor
+
+    @classmethod
+    def of(cls, ridge: Ridge, scores: Tensor, kept: Tensor) -> "HeldOut":
+        rows = ridge.rows
+        emotions = rows.emotions if rows.targets is None else rows.targets[:, : scores.shape[1]]
+        return cls(scores[kept], emotions[kept], rows.weights[kept])
 
     @classmethod
     def join(cls, parts: Sequence["HeldOut"]) -> "HeldOut":
@@ -130,19 +143,18 @@ class HeldOut(NamedTuple):
 
 
 def _held_out_speakers(ridge: Ridge, duals: Tensor) -> HeldOut:
-    rows = ridge.rows
-    return HeldOut(ridge.held_out_scores(duals, rows.speakers), rows.emotions, rows.weights)
+    return HeldOut.of(ridge, ridge.held_out_scores(duals, ridge.rows.speakers), ridge.mask.any(1))
 
 
 def _held_out_corpora(ridge: Ridge, penalty: float) -> HeldOut | None:
     """The rows whose label another corpus has too, or None if those have under two labels."""
     rows = ridge.rows
     labels = torch.stack([rows.emotions, rows.corpora]).unique(dim=1)[0]
-    shared = labels.bincount() > 1
-    if shared.sum() < 2:
+    labels, corpora = labels[labels >= 0].unique(return_counts=True)
+    if len(shared := labels[corpora > 1]) < 2:
         return None
     scores = ridge.held_out_scores(ridge.solve(penalty, rows.corpora), rows.corpora)
-    return HeldOut(*(part[shared[rows.emotions]] for part in (scores, rows.emotions, rows.weights)))
+    return HeldOut.of(ridge, scores, torch.isin(rows.emotions, shared))
 
 
 def _best_penalty(ridge: Ridge, penalties: list[float]) -> float:

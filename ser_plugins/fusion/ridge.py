@@ -1,8 +1,9 @@
-"""Weighted ridge classification in closed form, with leave-one-speaker-out scores.
+"""Weighted ridge regression in closed form, with leave-one-speaker-out scores.
 
 scikit-learn's ridge has that shortcut only for single rows.
 """
 
+import copy
 import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -21,11 +22,13 @@ DEVIATION_FLOOR = 4  # with several corpora; see `RidgeProbe`
 
 class Rows(NamedTuple):
     statistics: Tensor
-    emotions: Tensor
+    emotions: Tensor  # -1 for a row with no label
     speakers: Tensor
     weights: Tensor
     corpora: Tensor
     label_mask: Tensor  # [rows, classes]: false for classes that a row's corpus lacks
+    # [rows, classes and then ratings]: shares of votes, and NaN if missing. By default, `emotions`.
+    targets: Tensor | None = None
 
 
 class Ridge:
@@ -46,9 +49,22 @@ class Ridge:
         self.features = rows.statistics.sub_(self.mean).div_(self.scale)
         # The 1 is an intercept. Without it, centring would leak held-out rows into each fit.
         self.gram = _gram(self.features).add_(1)
-        targets = one_hot(rows.emotions, classes).float()
-        self.prior = shares @ targets
-        self.targets = targets - self.prior
+        given = one_hot(rows.emotions, classes).float() if rows.targets is None else rows.targets
+        self._set_targets(given[:, :classes], rows.label_mask, rows.weights)
+
+    def for_ratings(self) -> "Ridge":
+        """The problem of the rows' ratings, with the same features and Gram matrix."""
+        assert self.rows.targets is not None
+        ratings, other = self.rows.targets[:, self.targets.shape[1] :], copy.copy(self)
+        other._set_targets(ratings, ~ratings.isnan(), torch.ones_like(self.weights))
+        return other
+
+    def _set_targets(self, targets: Tensor, mask: Tensor, weights: Tensor) -> None:
+        known, shares = ~targets.isnan(), weights / weights.sum()
+        self.mask, self.weights = mask & known, weights
+        self.prior = shares @ targets.nan_to_num()
+        self.prior /= (1 - shares @ (~known).float()).clamp(min=1e-6)
+        self.targets = (targets - self.prior).nan_to_num()
 
     def solve(self, penalty: float, groups: Tensor, gram: Tensor | None = None) -> Tensor:
         """[1 + GROUPS, rows, classes]: the solution for all rows, then without each group.
@@ -58,10 +74,10 @@ class Ridge:
         """
         duals = self.targets.new_empty(1 + GROUPS, *self.targets.shape)
         # Classes that the same rows count against share a system. Other rows get next to no weight.
-        for counted in self.rows.label_mask.unique(dim=1).T:
-            classes = (counted == self.rows.label_mask.T).all(1)
+        for counted in self.mask.unique(dim=1).T:
+            classes = (counted == self.mask.T).all(1)
             system = (self.gram if gram is None else gram).clone()
-            system.diagonal().add_(penalty / self.rows.weights.where(counted, 1e-6))
+            system.diagonal().add_(penalty / self.weights.where(counted, 1e-6))
             inverse = torch.cholesky_inverse(torch.linalg.cholesky(system), out=system)
             duals[0, :, classes] = dual = inverse @ self.targets[:, classes]
             # Leaving rows out changes it by a block of the inverse: nothing is solved again.
@@ -111,9 +127,10 @@ def shards(batches: Iterable[Rows], size: int) -> Iterator[Rows]:
     start = seen = done = 0
     for batch in batches:
         room = math.ceil(shard_size) + len(batch.emotions)
-        columns = columns or [part.new_empty(room, *part.shape[1:]) for part in batch]
+        parts = [part for part in batch if part is not None]
+        columns = columns or [part.new_empty(room, *part.shape[1:]) for part in parts]
         seen += len(batch.emotions)
-        for index, part in enumerate(batch):  # `resize_` moves nothing while there is room
+        for index, part in enumerate(parts):  # `resize_` moves nothing while there is room
             columns[index].resize_(seen - start, *part.shape[1:])[-len(part) :] = part
         if seen == size or seen >= (done + 1) * shard_size:
             yield Rows(*columns)

@@ -39,6 +39,6 @@ def _membership(emotions: Tensor, speakers: Tensor) -> Tensor:
 
 def _offsets(emotions: Tensor, membership: Tensor) -> Tensor:
     """[speakers, rows]: the linear map to each speaker's mean residual from the class means."""
-    classes = one_hot(emotions).float()
+    classes = one_hot(emotions.unique(return_inverse=True)[1]).float()  # -1 is one too
     averaging = (membership / membership.sum(0)).T
     return averaging - (averaging @ classes) @ (classes / classes.sum(0).clamp(min=1)).T

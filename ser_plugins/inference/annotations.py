@@ -11,6 +11,7 @@ from urllib.parse import quote
 from praatio.utilities.textgrid_io import getTextgridAsStr
 
 from ser_plugins.corpora.tiers import EMOTION, WARNING, Tier
+from ser_plugins.inference import describe_ratings
 from ser_plugins.inference.timeline import Stretch
 
 
@@ -29,7 +30,7 @@ def webvtt(stretches: Iterable[Stretch]) -> str:
     for stretch in stretches:
         tier = _tier(stretch)
         voice = f"<v {html.escape(tier.name, quote=False)}>" if any(tier) else ""
-        text = html.escape(_one_line(stretch.label), quote=False)
+        text = html.escape(_text(stretch), quote=False)
         cues.append(f"{clock(stretch.start)} --> {clock(stretch.end)}\n{voice}{text}\n")
         if stretch.warning:
             cues.append(f"NOTE Warning: {html.escape(_one_line(stretch.warning), quote=False)}\n")
@@ -37,14 +38,19 @@ def webvtt(stretches: Iterable[Stretch]) -> str:
 
 
 def textgrid(stretches: Sequence[Stretch], seconds: float = 0.0) -> str:
-    """An interval tier for each speaker and channel, and for a warning, `seconds` long."""
+    """An interval tier for each speaker and channel, for each rating, and for a warning."""
     seconds = max([seconds, *(stretch.end for stretch in stretches)])
     intervals = {
         name: sorted(
             (s.start, s.end, _one_line(s.label)) for s in stretches if _tier(s).name == name
         )
         for name in _tier_names(stretches) or [EMOTION]
+        if all(stretch.scores for stretch in stretches)
     }
+    for stretch in sorted(stretches, key=lambda stretch: stretch.start):
+        for name, value in stretch.ratings.items():
+            tier = intervals.setdefault(f"{name}{_whose(stretch)}", [])
+            tier.append((stretch.start, stretch.end, f"{value:.2f}"))
     if warning := _warning(stretches):
         intervals[WARNING] = [(0, seconds, warning)]
     span = {"xmin": 0, "xmax": seconds}
@@ -56,11 +62,13 @@ def textgrid(stretches: Sequence[Stretch], seconds: float = 0.0) -> str:
 
 
 def audacity(stretches: Sequence[Stretch]) -> str:
-    """A region label for each stretch, as in `angry [speaker Ann]`. A warning is a point label."""
+    """A region label for each stretch, as in `angry [speaker Ann]`. A warning is a point label.
+
+    The ratings follow the label, as in `angry (arousal 4.10)`.
+    """
     labels = [(0.0, 0.0, f"{WARNING}: {warning}")] if (warning := _warning(stretches)) else []
     for stretch in stretches:
-        tier = f" [{_tier(stretch).name}]" if any(_tier(stretch)) else ""
-        labels.append((stretch.start, stretch.end, _one_line(stretch.label) + tier))
+        labels.append((stretch.start, stretch.end, _text(stretch) + _whose(stretch)))
     return "".join(f"{start:.6f}\t{end:.6f}\t{text}\n" for start, end, text in labels)
 
 
@@ -69,17 +77,20 @@ def label_studio(recording: Path, stretches: Sequence[Stretch], seconds: float) 
     results = []
     for number, stretch in enumerate(stretches, start=1):
         labels = {"label": stretch.label, "tier": any(_tier(stretch)) and _tier(stretch).name}
+        values: list[tuple[str, str, object]] = [
+            *((control, "labels", [label]) for control, label in labels.items() if label),
+            *((name, "number", rating) for name, rating in stretch.ratings.items()),
+        ]
         results += [  # Results with one id are one region.
             {
                 "id": f"region{number}",
                 "from_name": control,
                 "to_name": "audio",
-                "type": "labels",
+                "type": kind,
                 "original_length": seconds,
-                "value": {"start": stretch.start, "end": stretch.end, "labels": [label]},
+                "value": {"start": stretch.start, "end": stretch.end, kind: value},
             }
-            for control, label in labels.items()
-            if label
+            for control, kind, value in values
         ]
     data = {
         "audio": _local_files_url(recording),
@@ -114,6 +125,16 @@ def channels_of(stretches: Iterable[Stretch]) -> list[int | None]:
 
 def _tier(stretch: Stretch) -> Tier:
     return Tier(stretch.speaker, stretch.channel)
+
+
+def _whose(stretch: Stretch) -> str:
+    return f" [{_tier(stretch).name}]" if any(_tier(stretch)) else ""
+
+
+def _text(stretch: Stretch) -> str:
+    ratings = describe_ratings(stretch.ratings)
+    has_both = stretch.label and ratings
+    return _one_line(f"{stretch.label} ({ratings})" if has_both else stretch.label or ratings)
 
 
 def _tier_names(stretches: Iterable[Stretch]) -> list[str]:

@@ -127,8 +127,8 @@ class TorchPredictor(Predictor):
         width, classes = self.recognizer.output_widths()["embeddings"], len(self.labels)
         rows = [
             [*recording.outputs["embeddings"], *prediction.scores.values()]
-            if prediction.scores
-            else [0.0] * width + [1 / classes] * classes
+            if prediction.has_speech
+            else [0.0] * width + [1 / classes for _ in self.labels]
             for recording, prediction in zip(recordings, predictions, strict=True)
         ]
         return torch.tensor(np.array(rows, np.float32), device=self._device)[:, None], predictions
@@ -245,6 +245,10 @@ class LogPosteriors(nn.Module):
         self.classes = classes
 
     def forward(self, embeddings: Tensor) -> Tensor:
+        if not self.classes:
+            raise ModelError(
+                "this model has no classes: its ratings come from EmotionClassifier's `predict`"
+            )
         return embeddings[..., -self.classes :].clamp(min=1e-30).log()
 
 

@@ -56,10 +56,12 @@ class ExportedModel(Predictor):
             self._decision_graphs = {
                 key: open_session(b64decode(metadata[key]), threads=1)
                 for key in ("decide", "decide_enrolled")
-                if key == "decide" or key in metadata
+                if (key == "decide" and self.labels) or key in metadata
             }
-            if self._session.get_outputs()[0].shape != [len(self.labels)]:
-                raise ValueError("its labels do not match its outputs")
+            shapes = {output.name: output.shape for output in self._session.get_outputs()}
+            widths = [shapes.get(name, [0])[-1] for name in ("probabilities", "ratings")]
+            if widths != [len(self.labels), len(self.rating_scales)]:
+                raise ValueError("its labels or its ratings do not match its outputs")
         except Exception as error:
             raise ModelError(f"the metadata in {path} is damaged: export it again") from error
 

@@ -99,6 +99,10 @@ def check_about(about: Any) -> None:
     check_names(about.get("labels", []), "labels")
     if not isinstance(enough := about.get("enough_seconds", 1), int | float) or enough <= 0:
         raise ValueError("its `enough_seconds` is not a positive number")
+    if not isinstance(scales := about.get("ratings", {}), dict) or not all(
+        isinstance(scale, list) and [*map(type, scale)] == [float] * 2 for scale in scales.values()
+    ):
+        raise ValueError("its `ratings` are not names, each with two numbers")
     for name in ("notes", "encoders"):
         if not _is_texts(about.get(name, [])):
             raise ValueError(f"its {name} are not a list of texts")

@@ -52,12 +52,14 @@ class SavedModel:
 def save_model(
     folder: Path, recognizer: Recognizer, about: dict[str, Any], refer_to_encoders: bool = False
 ) -> None:
-    """Other files in the folder stay. The encoders' names and any caveats are added to `about`.
+    """Other files in the folder stay. The encoders, ratings and caveats are added to `about`.
 
     Args:
         refer_to_encoders: Leave the frozen encoders' weights out, to be fetched from the hub.
     """
     about = about | {"encoders": provenance.encoder_names(recognizer)}
+    if recognizer.rating_scales:
+        about["ratings"] = recognizer.rating_scales
     if caveats := [part.caveat for part in recognizer.all_extractors() if part.caveat]:
         about = about | {"notes": list(dict.fromkeys([*about.get("notes", []), *caveats]))}
     if refer_to_encoders:
@@ -108,6 +110,8 @@ def load_files(description_file: Path, weights_file: Path, **hub_options: Any) -
         if not isinstance(recognizer, Recognizer):
             raise ValueError("its description is not that of a model")
         _check_labels(recognizer)
+        if [*description["about"].get("ratings", ())] != [*recognizer.rating_scales]:
+            raise ValueError("its `about` names other ratings than it predicts")
         stored = load_file(weights_file, backend="pread")  # so that the file does not stay mapped
         if damaged := _not_finite(stored, recognizer.state_dict()):
             raise ValueError(f"{WEIGHTS} is damaged: {damaged} is not finite")

@@ -21,6 +21,8 @@ def pick(stretches: Iterable[Stretch], count: int) -> list[Stretch]:
     pool = heapq.nlargest(_CANDIDATES * count, enumerate(stretches), lambda s: _uncertainty(s[1]))
     if any(stretch.embedding is None for _, stretch in pool):
         raise SettingsError("picking needs embeddings: timelines(..., embeddings=True)")
+    if not all(stretch.scores for _, stretch in pool):
+        raise SettingsError("picking needs classes, and this model predicts only ratings")
     if len(pool) > count:
         points = np.array([stretch.embedding for _, stretch in pool], np.float32)
         points = (points - points.mean(0)) / points.std(0).clip(min=1e-6)

@@ -28,11 +28,12 @@ from ser_plugins.audio import (
 )
 from ser_plugins.audio.files import collect_files
 from ser_plugins.audio.samples import from_channels
-from ser_plugins.audio.sources import name_of
+from ser_plugins.audio.sources import name_of, unpack
 from ser_plugins.audio.speech import SpokenPassages
-from ser_plugins.errors import AudioError, AudioWarning, ModelError
+from ser_plugins.errors import AudioError, AudioWarning, ModelError, SettingsError
 from ser_plugins.evaluation.flattening import UNFAMILIAR, flatten
 from ser_plugins.inference import BadRecording, Excerpt, Prediction, path_of
+from ser_plugins.inference.embeddings import Embeddings
 from ser_plugins.inference.many_timelines import Timeline, label_recordings, open_recordings
 from ser_plugins.inference.speakers import Turns
 from ser_plugins.inference.summary import Summary, summarize
@@ -48,7 +49,7 @@ from ser_plugins.inference.timeline import (
     with_warning,
 )
 
-Audio = Source | Excerpt | ArrayLike
+Audio = Source | Excerpt | ArrayLike | Mapping[str, Any]
 NamedArrays = dict[str, np.ndarray]  # a model's outputs, by name
 
 
@@ -93,6 +94,15 @@ class Predictor(ABC):
     @abstractmethod
     def can_enrol(self) -> bool: ...
 
+    @property
+    def rating_scales(self) -> dict[str, list[float]]:
+        """The ratings that it predicts, each with its lowest and its highest value."""
+        return self.about.get("ratings", {})
+
+    def check_threshold(self, threshold: float) -> None:
+        if threshold and not self.labels:
+            raise SettingsError("a threshold needs classes, and this model predicts only ratings")
+
     def predict(
         self,
         audio: Audio,
@@ -107,11 +117,13 @@ class Predictor(ABC):
         """Label a file (from `start` to `end` seconds, if given), or samples at `sample_rate`.
 
         Args:
-            audio: A path, a file's bytes, an open binary file, or an array.
+            audio: A path, a file's bytes, an open binary file, an array, or the audio dict of
+                a Hugging Face dataset.
             channel: Use this channel alone. The first is 1.
             voice: This speaker's voice, from `enroll`.
             threshold: Answer "unsure" when no emotion is this likely.
         """
+        self.check_threshold(threshold)
         blocks = read_blocks(audio, sample_rate, start, end, channel)
         (prediction,) = self._predictions([self._run_blocks(blocks)], voice, threshold)
         return replace(prediction, path=path_of(audio))
@@ -133,6 +145,7 @@ class Predictor(ABC):
             embeddings: Give each prediction its `embedding`.
         """
         _refuse_one(audios)
+        self.check_threshold(threshold)
         audios, paths = _with_paths(audios)
         results = self._run_many(audios, sample_rate)
         while group := list(islice(results, self._scored_together)):
@@ -164,6 +177,7 @@ class Predictor(ABC):
             smoothing: Speech within this many seconds of a stretch counts towards its scores.
             voice, threshold: As for `predict`.
         """
+        self.check_threshold(threshold)
         predict_many = partial(self.predict_many, sample_rate=SAMPLE_RATE, voice=voice)
         tracks = tracks_of(audio, sample_rate, per_channel)
         labelled = label_phrases(phrases_of(tracks, speakers), predict_many)
@@ -193,6 +207,7 @@ class Predictor(ABC):
             speakers: Each recording's turns, by its path.
         """
         _refuse_one(audios)
+        self.check_threshold(threshold)
         predict_many = partial(
             self.predict_many, sample_rate=SAMPLE_RATE, voice=voice, embeddings=embeddings
         )
@@ -206,6 +221,26 @@ class Predictor(ABC):
         for timeline in self.timelines(audios, sample_rate, **options):
             yield from summarize(timeline)
 
+    def embed(
+        self,
+        audios: Audio | Iterable[Audio],
+        sample_rate: int | None = None,
+        *,
+        timeline: bool = False,
+    ) -> Embeddings:
+        """A vector for each recording, or with `timeline` for each of its stretches of speech.
+
+        `audios` is one recording, a folder, or a list of recordings.
+        """
+        if isinstance(audios, str | PathLike):
+            audios = collect_files([Path(audios)])
+        is_one = isinstance(audios, Mapping | Excerpt) or getattr(audios, "ndim", 0) == 1
+        listed: Any = [audios] if is_one or is_encoded(audios) else audios
+        if timeline:
+            return Embeddings.of(self.timelines(listed, sample_rate, embeddings=True), timed=True)
+        results = self.predict_many(listed, sample_rate, embeddings=True)
+        return Embeddings.of(([result] for result in results), timed=False)
+
     def stream(
         self,
         sample_rate: int,
@@ -215,6 +250,7 @@ class Predictor(ABC):
         threshold: float = 0.0,
     ) -> Stream:
         """Start labelling live audio: `feed` the stream each chunk, then `close` it."""
+        self.check_threshold(threshold)
         predict = partial(self.predict, sample_rate=SAMPLE_RATE, voice=voice, threshold=threshold)
         return Stream(predict, sample_rate, channels)
 
@@ -223,7 +259,7 @@ class Predictor(ABC):
         if not self.can_enrol:
             raise ModelError(
                 "this model cannot enrol a speaker: that takes a cross-fusion model with a probe, "
-                "trained on three named speakers or more"
+                "trained on the labels of three named speakers or more"
             )
         given: Any = collect_files([Path(clips)]) if isinstance(clips, str | PathLike) else clips
         listed = [given] if is_encoded(given) else list(given)
@@ -287,7 +323,9 @@ class Predictor(ABC):
     ) -> list[Prediction]:
         spoken = [recording.outputs for recording in recordings if recording.outputs]
         enrolled = None if voice is None or not spoken else _voice_outputs(voice, spoken[0])
-        rows = iter(self._probabilities(stack_outputs(spoken), enrolled) if spoken else [])
+        rows = iter(np.empty((len(spoken), 0)))
+        if spoken and self.labels:
+            rows = iter(self._probabilities(stack_outputs(spoken), enrolled))
         return [
             self._prediction(recording, next(rows), threshold)
             if recording.outputs
@@ -299,28 +337,28 @@ class Predictor(ABC):
         self, recording: Recording, probabilities: np.ndarray, threshold: float
     ) -> Prediction:
         distance = recording.outputs.get("distance")
+        values = recording.outputs["ratings"].tolist() if self.rating_scales else []
 
         def predict(row: np.ndarray, threshold: float = 0.0) -> Prediction:
-            if not np.isfinite(row).all():
+            if not np.isfinite([*row, *values]).all():
                 raise ModelError("the model's scores are not numbers: its weights are damaged")
-            flattened = flatten(row, recording.speech_seconds, distance, self.about)
-            found = Prediction.of(
-                dict(zip(self.labels, flattened.tolist(), strict=True)), threshold
-            )
+            if self.labels:
+                row = flatten(row, recording.speech_seconds, distance, self.about)
+            found = Prediction.of(dict(zip(self.labels, row.tolist(), strict=True)), threshold)
             if distance is None:
                 return found
             return replace(found, unfamiliar=distance.item() > UNFAMILIAR, distance=distance.item())
 
         rows = np.split(recording.outputs["posteriors"], len(self.members)) if self.members else []
         members = dict(zip(self.members, map(predict, rows), strict=True))
-        return replace(
-            predict(probabilities, threshold), members=members, warning=recording.warning
-        )
+        ratings = dict(zip(self.rating_scales, values, strict=True))
+        found = predict(probabilities, threshold)
+        return replace(found, members=members, warning=recording.warning, ratings=ratings)
 
 
 def _refuse_one(audios: Any) -> None:
-    if is_encoded(audios):
-        raise AudioError(f"{name_of(audios)}: give a list of recordings, not one")
+    if is_encoded(audios) or isinstance(audios, Mapping):
+        raise AudioError(f"{path_of(audios) or 'the audio'}: give a list of recordings, not one")
 
 
 def _with_paths(audios: Iterable[Audio]) -> tuple[Iterable[Audio], Iterator[str | None]]:
@@ -352,6 +390,7 @@ def read_blocks(
     channel: int | None = None,
 ) -> Iterable[np.ndarray]:
     """A file or an array as mono samples at 16 kHz."""
+    audio, sample_rate = unpack(audio, sample_rate)
     if isinstance(audio, Excerpt):
         if (start, end, channel) != (None, None, None):
             raise AudioError(f"{audio.path}: an excerpt has its own start, end and channel")

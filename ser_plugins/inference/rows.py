@@ -11,7 +11,7 @@ Result = Prediction | Summary | BadRecording
 
 PLACES = ("start", "end", "channel", "speaker")
 STRONGEST = ("label", "start", "end", "probability")
-_PREFIXES = {"scores": "p_", "shares": "share_", "strongest": "strongest_"}
+_PREFIXES = {"scores": "p_", "shares": "share_", "strongest": "strongest_", "ratings": "rating_"}
 
 
 def as_rows(results: Iterable[Result | Iterable[Result]]) -> Iterator[Row]:
@@ -43,6 +43,7 @@ def nested_row(result: Result, places: Iterable[str] = (), members: bool = False
         row |= _verdict(result) | {"unfamiliar": result.unfamiliar}
         if members:
             row["members"] = {name: _verdict(opinion) for name, opinion in result.members.items()}
+    row |= {"ratings": result.ratings} if result.ratings else {}
     return row | ({"warning": result.warning} if result.warning else {})
 
 

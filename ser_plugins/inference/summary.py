@@ -14,7 +14,7 @@ class Summary:
     """The `seconds` that a speaker or a channel spoke, and the `shares` of them with each label.
 
     The `strongest` stretch is the most probable of those whose label is an emotion other than
-    neutral. A silent recording has 0 seconds and no shares.
+    neutral. A silent recording has 0 seconds and no shares. `ratings` are means over that time.
     """
 
     path: str | None
@@ -25,6 +25,7 @@ class Summary:
     strongest: Stretch | None = None
     unfamiliar_share: float | None = None
     warning: str | None = None
+    ratings: dict[str, float] = field(default_factory=dict)
 
 
 def summarize(timeline: Iterable[Prediction | BadRecording]) -> list[Summary | BadRecording]:
@@ -47,6 +48,7 @@ class _Tally:
     def __init__(self) -> None:
         self.seconds = self.unfamiliar = 0.0
         self.labelled: dict[str, float] = defaultdict(float)
+        self.rated: dict[str, float] = defaultdict(float)
         self.strongest: Stretch | None = None
 
     def add(self, stretch: Stretch) -> None:
@@ -55,6 +57,8 @@ class _Tally:
         self.unfamiliar += seconds * stretch.unfamiliar
         for label in stretch.scores:
             self.labelled[label] += seconds * (label == stretch.label)
+        for name, rating in stretch.ratings.items():
+            self.rated[name] += seconds * rating
         if stretch.label in stretch.scores and label_key(stretch.label) != "neutral":
             self.strongest = max(
                 self.strongest or stretch, stretch, key=lambda s: max(s.scores.values())
@@ -65,6 +69,7 @@ class _Tally:
             whose,
             seconds=round(self.seconds, 3),
             shares={label: seconds / self.seconds for label, seconds in self.labelled.items()},
+            ratings={name: total / self.seconds for name, total in self.rated.items()},
             strongest=self.strongest,
             unfamiliar_share=self.unfamiliar / self.seconds,
         )

@@ -16,6 +16,7 @@ from ser_plugins.audio import SAMPLE_RATE, is_encoded, read_header, rereadable, 
 from ser_plugins.audio.mixing import Mixer, to_float
 from ser_plugins.audio.phrases import Phrase, PhraseFinder, find_phrases
 from ser_plugins.audio.samples import as_array, check_limits, from_channels, resampler
+from ser_plugins.audio.sources import unpack
 from ser_plugins.errors import AudioError, AudioWarning, SettingsError
 from ser_plugins.inference import Prediction
 from ser_plugins.inference.speakers import Turns, speaker_spans, split_by_speaker
@@ -39,6 +40,7 @@ class Stretch(Prediction):
 
 def tracks_of(audio: Any, sample_rate: float | None, per_channel: bool) -> Tracks:
     """The mix of a file or an array, under None, or else each channel under its number."""
+    audio, sample_rate = unpack(audio, sample_rate)
     if is_encoded(audio):
         count = read_header(source := rereadable(audio)).channels
         channels = range(1, count + 1) if per_channel else [None]
@@ -96,15 +98,15 @@ def label_phrases(phrases: Iterable[Phrase], predict_many: PredictMany) -> Itera
 
 
 def smooth(stretches: Iterable[Stretch], seconds: float, threshold: float) -> Iterator[Stretch]:
-    """Average the scores of a stretch shorter than `seconds` with its speaker's nearby.
+    """Average the answers for a stretch shorter than `seconds` with its speaker's nearby.
 
     The window extends on both sides by the time that the stretch lacks, and each stretch counts
     by its overlap with it. A long or a lone stretch keeps its own scores. Channels are kept
-    apart, and a stretch with no scores is dropped.
+    apart, and a stretch with no speech is dropped.
     """
     if not 0 <= seconds < math.inf:
         raise SettingsError(f"smoothing is {seconds}: it must be 0 or more seconds")
-    stretches, ahead = tee(stretch for stretch in stretches if stretch.scores)
+    stretches, ahead = tee(stretch for stretch in stretches if stretch.has_speech)
     near: list[Stretch] = []
     for stretch in stretches:
         reach = max(seconds - (stretch.end - stretch.start), 0)
@@ -126,12 +128,14 @@ def _blend[Blended: Prediction](
         name: _blend(member, [other.members[name] for other in others], weights)
         for name, member in own.members.items()
     }
-    return replace(own, label=blended.label, scores=blended.scores, members=members)
+    ratings = {n: float(weights @ [other.ratings[n] for other in others]) for n in own.ratings}
+    scores = blended.scores
+    return replace(own, label=blended.label, scores=scores, members=members, ratings=ratings)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Update(Stretch):
-    """What is known after `time` seconds of audio. While no one speaks, the label is None.
+    """What is known after `time` seconds of audio. While no one speaks, it has no answers.
 
     A `final` update labels a whole stretch that has ended. Any other labels the latest speech.
     """
@@ -206,5 +210,5 @@ class Stream:
             start=phrase.start,
             end=phrase.end,
             time=self._finder.seconds,
-            final=final and bool(prediction.scores),
+            final=final and prediction.has_speech,
         )

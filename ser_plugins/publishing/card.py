@@ -61,7 +61,7 @@ def model_card(
     about, settings = description["about"], list(walk(description["model"]))
     corpora, encoders = public_corpora(about), about.get("encoders", [])
     languages = {code: language for c in corpora for code, language in c.languages.items()}
-    tests = [facts for facts in (about, *evaluations) if "ua" in facts]
+    tests = [facts for facts in (about, *evaluations) if facts.keys() & {"ua", "ccc"}]
     results = [result for facts in tests for result in _results(facts)]
     metadata = ModelCardData(
         license=licence,
@@ -104,9 +104,11 @@ def _results(facts: Mapping[str, Any]) -> list[EvalResult]:
     speakers_overlap = facts["speaker_independent"] is False or SAME_DATA in facts["notes"]
     if speakers_overlap or facts["synthetic"] or facts.get("degrade"):
         return []
+    figures = [(kind, name, facts[key]) for key, (kind, name) in FIGURES.items() if key in facts]
+    figures += [("ccc", f"CCC of {name}", value) for name, value in facts.get("ccc", {}).items()]
     return [
-        EvalResult(TASK, facts["data"], _title(facts), kind, round(facts[key], 4), metric_name=name)
-        for key, (kind, name) in FIGURES.items()
+        EvalResult(TASK, facts["data"], _title(facts), kind, round(value, 4), metric_name=name)
+        for kind, name, value in figures
     ]
 
 

@@ -14,7 +14,8 @@ PRIVATE_DATA, CUSTOM = "private data", "custom"
 PUBLIC_FACTS = {
     *("ua", "wa", "macro_f1", "ece", "log_loss", "gender_ua", "intervals", "protocol", "degrade"),
     *("licence", "clips", "labels", "synthetic", "speaker_independent", "encoders"),
-    "mean_corpus_ua",
+    *("mean_corpus_ua", "ratings", "mean_ccc", "ccc", "pearson", "mae"),
+    *("divergence", "tied", "model_agreement", "rater_agreement"),
     "enough_seconds",  # the model's probabilities depend on it
 }
 _FACTS_BY_CORPUS = ("licences", "by_corpus")  # published for the public corpora alone

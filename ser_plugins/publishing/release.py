@@ -50,13 +50,13 @@ def prepare_release(
 def _read_evaluation(path: Path, about: Mapping[str, Any]) -> dict[str, Any]:
     try:
         metrics = read_json(path / METRICS if path.is_dir() else path)
-        version, scored = metrics["format"], metrics["model"]["log_loss"]
+        version, scored = metrics["format"], (metrics["model"]["log_loss"], metrics["model"].get("mean_ccc"))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise SettingsError(
             f"--evaluation {path} does not say which model it scored: make it with ser evaluate"
         ) from error
     if version > FORMAT:
         raise SettingsError(f"{path} was written by a newer ser-plugins: upgrade it")
-    if scored != about.get("log_loss"):
+    if scored != (about.get("log_loss"), about.get("mean_ccc")):
         raise SettingsError(f"--evaluation {path} holds the scores of another model")
     return metrics

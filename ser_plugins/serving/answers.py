@@ -8,8 +8,9 @@ from ser_plugins.serving.limits import Limits
 class Label(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
-    label: str | None = Field(description="Null where there is no speech.")
+    label: str | None = Field(description="Null without speech, or from a model of ratings alone.")
     scores: dict[str, float] = Field(description="Each label's probability.")
+    ratings: dict[str, float] = Field(description="On their own scales. Empty without speech.")
     unfamiliar: bool = Field(description="Whether the speech is unlike the model's training data.")
 
 
@@ -50,6 +51,7 @@ class Update(Label):
 
 class About(BaseModel):
     labels: list[str]
+    ratings: dict[str, list[float]] = Field(description="Each one's lowest and highest value.")
     colours: dict[str, str]
     synthetic: bool = Field(description="Whether the model was trained on synthetic audio.")
     no_attention: str | None = Field(

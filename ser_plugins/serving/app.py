@@ -11,7 +11,7 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
-from ser_plugins.errors import AudioError
+from ser_plugins.errors import AudioError, SettingsError
 from ser_plugins.inference.predictor import Predictor
 from ser_plugins.inference.timeline import SMOOTHING
 from ser_plugins.serving.answers import About, Prediction, Refusal, Timeline
@@ -34,7 +34,7 @@ _REFUSALS = {
 _DESCRIPTION = """Speech emotion recognition. No audio is kept.
 
 The WebSocket `/stream?sample_rate=16000` takes binary messages of 16-bit PCM, then the text
-`end`. It sends `{time, start, end, label, scores, final}` for every 0.384 s of audio."""
+`end`. It sends `{time, start, end, label, scores, ratings, final}` for every 0.384 s of audio."""
 
 Threshold = Annotated[float, Query(ge=0, le=1, description='Say "unsure" below this probability.')]
 
@@ -65,7 +65,8 @@ def create_app(model: Predictor, limits: Limits | None = None, token: str | None
     }
 
     @app.exception_handler(AudioError)
-    async def refuse_audio(request: Request, error: AudioError) -> JSONResponse:
+    @app.exception_handler(SettingsError)
+    async def refuse(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": str(error)}, 400)
 
     @app.get("/", include_in_schema=False)
@@ -82,6 +83,7 @@ def create_app(model: Predictor, limits: Limits | None = None, token: str | None
         """The model's labels, and the server's limits."""
         return About(
             labels=model.labels,
+            ratings=model.rating_scales,
             colours=label_colours(model.labels),
             synthetic=bool(model.about.get("synthetic")),
             no_attention=uploads.no_attention,

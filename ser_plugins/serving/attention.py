@@ -34,6 +34,8 @@ class AttentionReader:
             )
         if not isinstance(recognizer, FusionNetwork) or not _attention_by_level(recognizer.fuser):
             raise ModelError("This model has no attention across levels to show.")
+        if not recognizer.labels:
+            raise ModelError("Attention is shown by its effect on classes. This model has none.")
         self._network = recognizer.clone().eval()
         self._layers = _attention_by_level(self._network.fuser)
 

@@ -12,7 +12,7 @@ from starlette import status
 from starlette.exceptions import HTTPException
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from ser_plugins.errors import AudioError
+from ser_plugins.errors import AudioError, SettingsError
 from ser_plugins.inference.predictor import Predictor
 from ser_plugins.serving.access import BEARER
 from ser_plugins.serving.answers import Update
@@ -61,7 +61,7 @@ class Streams:
         except ValidationError as error:
             faults = (f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
             return status.WS_1008_POLICY_VIOLATION, "; ".join(faults)
-        except AudioError as error:
+        except (AudioError, SettingsError) as error:
             return status.WS_1008_POLICY_VIOLATION, str(error)
         except TimeoutError:
             return status.WS_1008_POLICY_VIOLATION, f"the stream stalled for {self.patience} s"

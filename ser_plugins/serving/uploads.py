@@ -15,7 +15,7 @@ from ser_plugins.audio.envelope import envelope
 from ser_plugins.audio.samples import join
 from ser_plugins.errors import ModelError
 from ser_plugins.inference.predictor import Predictor
-from ser_plugins.serving.answers import Attention, Prediction, Stretch, Timeline
+from ser_plugins.serving.answers import Attention, Label, Prediction, Stretch, Timeline
 from ser_plugins.serving.limits import Limits
 
 _SLOWEST_DECODING = 30  # Times real time, at the longest upload.
@@ -38,7 +38,7 @@ class Uploads:
     async def label(self, request: Request, file: BinaryIO, threshold: float) -> Prediction:
         def work(tracks: list[np.ndarray], _: Callable[[], None]) -> Prediction:
             found = self.model.predict(tracks[0], SAMPLE_RATE, threshold=threshold)
-            return Prediction(label=found.label, scores=found.scores, unfamiliar=found.unfamiliar)
+            return Prediction(**dict(Label.model_validate(found)))
 
         return await self._enqueue(request, file, False, work)
 

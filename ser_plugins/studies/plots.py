@@ -55,8 +55,8 @@ def _confusions(results: Sequence[Result]) -> Figure:
         figure.subplots(1, len(results), squeeze=False)[0], results, strict=True
     ):
         ConfusionMatrixDisplay.from_predictions(
-            result.predictions.targets,
-            result.predictions.predicted,
+            result.predictions.labelled.targets,
+            result.predictions.labelled.predicted,
             labels=range(len(labels)),
             display_labels=labels,
             normalize="true",

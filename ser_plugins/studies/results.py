@@ -63,7 +63,7 @@ def _by_arousal(run: Run) -> Predictions:
     """Expert 1's first stage: the probabilities of a group's emotions add up to the group's."""
     from ser_plugins.experts.arousal import arousal_groups  # imports torch
 
-    predictions, values, names = run.finish(), run.hparams.values, ["low", "high"]
+    predictions, values, names = run.finish().labelled, run.hparams.values, ["low", "high"]
     groups = arousal_groups(predictions.labels, values["high_arousal"], values["low_arousal"])
     pairs = zip(predictions.clips, predictions.targets, strict=True)
     clips = [replace(clip, label=names[groups[target]]) for clip, target in pairs]

@@ -50,6 +50,8 @@ def run_study(path: Path, options: Options) -> Iterator[str]:
     known = (name for template in templates.values() for name in template.known)
     refuse_unknown(passed, {*known, *StudyOptions.model_fields})
     dataset = load_dataset(next(iter(templates.values())).vary({}).settings)
+    if dataset.rating_names:
+        raise SettingsError("--tasks: a study's tables are of labels only")
     default = Path("results/studies", path.resolve().parent.name, f"{dataset.name}-{own.setting}")
     folder = own.output_folder or default
     check_writable(folder)

@@ -58,8 +58,8 @@ class Emotion(Classification):
     def connect(self, labels: Sequence[str]) -> None:
         self.classes, self.width = list(labels), len(labels)
 
-    def class_of(self, clip: Clip) -> str:
-        return clip.label
+    def class_of(self, clip: Clip) -> str | None:
+        return clip.label or None
 
     def loss(self, outputs: Tensor, targets: Tensor, weights: Tensor | float = 1.0) -> Tensor:
         """`weights` has each segment's class weight."""
@@ -67,12 +67,29 @@ class Emotion(Classification):
 
     def fit_temperature(self, valid: Predictions, balance_classes: bool) -> float:
         """The temperature that gives the validation clips their lowest log loss."""
+        if not (valid := valid.labelled).clips:
+            return 1.0
         weights = balanced_weights(valid.targets) if balance_classes else np.ones(len(valid.clips))
         log_probabilities = np.log(valid.probabilities.clip(min=np.finfo(np.float32).tiny))
         return 1 / fit_scale(log_probabilities, valid.targets, weights)
 
     def apply_temperature(self, probabilities: Tensor, temperature: Tensor) -> Tensor:
         return (probabilities.log() / temperature).softmax(-1)
+
+
+class Votes(Emotion):
+    """The emotion as each label's share of the raters' votes, or a clip's label if it has none."""
+
+    NAME = "emotion votes"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.name = self.NAME
+
+    def target(self, clip: Clip) -> list[float] | None:
+        votes = clip.votes or {clip.label: 1}
+        counts = [votes.get(label, 0) for label in self.classes]
+        return [count / sum(counts) for count in counts] if any(counts) else None
 
 
 class Gender(Classification):

@@ -8,6 +8,7 @@ from typing import Any
 from torch.optim import Optimizer
 
 from ser_plugins.errors import SettingsError
+from ser_plugins.evaluation.metrics import validation_loss
 
 PER_STEP = {"opt", "num_updates"}
 PER_EPOCH = {"current_epoch", "metric_value", "current_loss", "optim_list"}
@@ -38,7 +39,7 @@ class Annealing:
 
     def end_epoch(self, epoch: int, history: Sequence[Mapping[str, Any]]) -> None:
         if self.arguments & PER_EPOCH:
-            loss = next(row["valid"]["log_loss"] for row in history if row["epoch"] == epoch)
+            loss = validation_loss(next(row["valid"] for row in history if row["epoch"] == epoch))
             self._anneal(current_epoch=epoch, metric_value=loss, current_loss=loss)
 
     def state_dict(self) -> dict[str, Any]:

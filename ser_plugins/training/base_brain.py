@@ -163,8 +163,9 @@ class BaseBrain(Brain):
         self.progress.record(epoch, self.train_loss, valid_stats, self.network)
         report = [f"loss {self.train_loss:.3f}" if epoch else "closed-form start"]
         if valid_stats:
-            log_loss = valid_stats["log_loss"]
-            report.append(f"validation {summary(valid_stats)}, log loss {log_loss:.3f}")
+            report.append(f"validation {summary(valid_stats)}")
+            if "log_loss" in valid_stats:
+                report[-1] += f", log loss {valid_stats['log_loss']:.3f}"
         logger.info("  epoch %d: %s; %.2f s", epoch, "; ".join(report), self.seconds)
         self.log_stats(
             {"epoch": epoch, "lr": self.optimizer.param_groups[0]["lr"]},

@@ -36,7 +36,7 @@ from ser_plugins.training.members import (
 from ser_plugins.training.migration import member_identity
 from ser_plugins.training.run_folder import FoldResult, RunFolder
 from ser_plugins.training.settings import RunSettings
-from ser_plugins.training.trainer import check_entries
+from ser_plugins.training.trainer import NO_RATINGS, check_entries
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +59,8 @@ class EnsembleTrainer:
         self.settings, self.dataset, self.folder = hparams.settings, dataset, folder
         settings = self.settings
         hparams.refuse_unused(["members", "rule", "rules"])
+        if dataset.rating_names:
+            raise SettingsError(f"an ensemble {NO_RATINGS}")
         for name in ("only_fold", "debug"):
             if getattr(settings, name):
                 raise SettingsError(
@@ -213,6 +215,7 @@ def _posteriors(members: Sequence[Predictions]) -> Tensor:
 
 
 def _fit(rule: Rule, members: Sequence[Predictions]) -> None:
+    members = [member.labelled for member in members]
     rule.fit(_posteriors(members), torch.tensor(members[0].targets))
 
 

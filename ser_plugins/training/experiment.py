@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
+
 from ser_plugins.corpora import Clip, Dataset, Fold, load_dataset, make_folds
 from ser_plugins.errors import ModelError, SettingsError
 from ser_plugins.evaluation.flattening import describe_lengths, flatten
@@ -152,11 +154,15 @@ def identify(hparams: Hparams, folds: Sequence[Fold]) -> dict[str, Any]:
     if len(corpora := dict.fromkeys(c.corpus for part in parts for c in part)) > 1:
         numbers = {name: number for number, name in enumerate(corpora)}
         identity["corpora"] = fingerprint([numbers[c.corpus] for part in parts for c in part])
+    if names := hparams.settings.rating_names:
+        ratings = [[c.ratings.get(name) for name in names] for part in parts for c in part]
+        identity["ratings"] = fingerprint([names, ratings])
     return identity | {"data": fingerprint(content)}
 
 
 def _log_data(dataset: Dataset, notes: list[str]) -> None:
-    logger.info("%s: %d clips of %s", dataset.name, len(dataset.clips), ", ".join(dataset.labels))
+    targets = ", ".join([*dataset.labels, *dataset.rating_names])
+    logger.info("%s: %d clips of %s", dataset.name, len(dataset.clips), targets)
     for note in notes:
         logger.warning("Note: %s", note)
 
@@ -176,9 +182,11 @@ def _has_loadable_model(folder: RunFolder) -> bool:
 
 def with_flattening(test: Predictions, about: dict[str, Any]) -> Predictions:
     """Flatten short and unfamiliar clips as `predict` does, so that the scores match."""
+    if not (classes := len(test.labels)):
+        return test
     seconds = [clip.speech_seconds for clip in test.clips]
     flat = partial(flatten, seconds=seconds, distance=test.distances, about=about)
-    parts = {name: flat(probabilities) for name, probabilities in test.parts.items()}
+    parts = {n: np.hstack([flat(p[:, :classes]), p[:, classes:]]) for n, p in test.parts.items()}
     return replace(test, probabilities=flat(test.probabilities), parts=parts)
 
 
@@ -201,7 +209,9 @@ def _log_parts(metrics: dict[str, Any]) -> None:
     if len(rows) > 1:
         rows["the whole model"] = metrics
     for name, own in rows.items():
-        logger.info("  %s: UA %.1f%%, log loss %.3f", name, 100 * own["ua"], own["log_loss"])
+        figures = {"ua": "UA {:.1%}", "log_loss": "log loss {:.3f}", "mean_ccc": "mean CCC {:.3f}"}
+        shown = (text.format(own[figure]) for figure, text in figures.items() if figure in own)
+        logger.info("  %s: %s", name, ", ".join(shown))
 
 
 def _describe_fold(fold: Fold, result: FoldResult, tested: Predictions) -> dict[str, Any]:

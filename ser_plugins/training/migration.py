@@ -9,7 +9,8 @@ from ser_plugins.plugins import describe
 from ser_plugins.training.settings import NOT_IDENTITY, RunSettings
 
 LATER_SETTINGS = {
-    *("one_view_per_epoch", "weight_averaging", "calibrate", "refer_to_encoders", "min_epochs")
+    *("one_view_per_epoch", "weight_averaging", "calibrate", "refer_to_encoders", "min_epochs"),
+    "majority",
 }
 
 
@@ -25,10 +26,10 @@ def member_identity(identity: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def upgrade_predictions(stored: dict[str, Any], clips: Sequence[Clip]) -> dict[str, Any]:
-    """A fold's file used to name each clip's predicted gender, and held no distances or parts."""
+    """A fold's file used to name each clip's predicted gender, and had fewer entries."""
     from ser_plugins.tasks import Gender  # imports torch, and registers the built-in tasks
 
-    stored = {"distances": None, "parts": {}} | stored
+    stored = {"distances": None, "parts": {}, "ratings": {}} | stored
     if "auxiliary" in stored or stored["genders"] is None:
         return {"auxiliary": {}} | stored
     task = Gender()

@@ -45,7 +45,7 @@ class SegmentDataset(DynamicItemDataset):
                 "view": view,
                 "segment": segment,
                 "duration": clip.duration / cache.segment_count(clip, view),
-                "emotions": cache.network.labels.index(clip.label),
+                "emotions": cache.network.labels.index(clip.label) if clip.label else -1,
                 "targets": targets[index],
                 "speakers": speakers[index],
                 "weights": 1.0,
@@ -142,6 +142,7 @@ def _speaker_numbers(clips: Sequence[Clip]) -> list[int]:
 
 def _collate(rows: list[dict[str, Any]]) -> Batch:
     columns = {name: torch.tensor([row[name] for row in rows]) for name in COLUMNS}
+    columns["label_mask"] = columns["label_mask"].bool()  # also with no labels
     tasks = rows[0]["targets"]
     targets = {task: Targets.of([row["targets"][task] for row in rows]) for task in tasks}
     return Batch(stack_levels([row["features"] for row in rows]), targets=targets, **columns)

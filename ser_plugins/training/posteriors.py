@@ -22,15 +22,19 @@ class ClipPosteriors:
     def __init__(self, network: Network, clips: Sequence[Clip], device: str) -> None:
         self.network, self.clips, self.widths = network, list(clips), network.output_widths()
         self.sums = torch.zeros(len(clips), sum(self.widths.values()) + 1, device=device)
-        shape = len(clips), len(network.labels)
+        shape = len(clips), len(network.labels) + len(network.rating_scales)
         self.part_sums = {name: self.sums.new_zeros(shape) for name in network.part_names}
 
     def append(self, batch: Batch, output: Output) -> None:
         outputs = self.network.name_outputs(output, batch.features).values()
         counts = self.sums.new_ones(len(batch.clips), 1)
         self.sums.index_add_(0, batch.clips, torch.cat([*outputs, counts], dim=1))
-        for name, logits in output.parts.items():
-            self.part_sums[name].index_add_(0, batch.clips, logits.float().softmax(-1))
+        for name, scores in output.parts.items():
+            logits, ratings = scores.float().tensor_split([len(self.network.labels)], dim=1)
+            if self.network.rating_task:
+                ratings = self.network.rating_task.predict(ratings)
+            answers = torch.cat([logits.softmax(-1), ratings], dim=1)
+            self.part_sums[name].index_add_(0, batch.clips, answers)
 
     @torch.no_grad()
     @without_tf32()
@@ -40,7 +44,7 @@ class ClipPosteriors:
             raise SettingsError(DIVERGED)
         means = self._means()
         parts = {
-            name: self._decide(means | {"posteriors": sums / self.sums[:, -1:]})
+            name: self._part(means, sums / self.sums[:, -1:])
             for name, sums in self.part_sums.items()
             if ranks.sum_over_ranks(sums).any()  # an untrained fusion gives none
         }
@@ -51,18 +55,28 @@ class ClipPosteriors:
         }
         distances = means["distance"].double().cpu().numpy() if "distance" in means else None
         labels, probabilities = self.network.labels, self._decide(means)
-        return Predictions(labels, self.clips, probabilities, auxiliary, distances, parts)
+        scales = enumerate(self.network.rating_scales)
+        ratings = {name: means["ratings"][:, n].double().cpu().numpy() for n, name in scales}
+        return Predictions(labels, self.clips, probabilities, auxiliary, distances, parts, ratings)
 
     def enrolment(self, predictions: Predictions) -> Tally:
         """What enrolling each speaker would have changed in `predictions`."""
 
-        def classify(tested: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
-            probabilities = self.network.decide_enrolled(self._means(tested), self._means(enrolled))
-            return probabilities.argmax(-1).cpu().numpy()
+        rows = np.flatnonzero([bool(clip.label) for clip in self.clips])
 
-        return tally_enrolment(predictions, classify) if self.network.can_enrol else {}
+        def classify(tested: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
+            clips, voice = self._means(rows[tested]), self._means(rows[enrolled])
+            return self.network.decide_enrolled(clips, voice).argmax(-1).cpu().numpy()
+
+        return tally_enrolment(predictions.labelled, classify) if self.network.can_enrol else {}
+
+    def _part(self, means: NamedTensors, answers: torch.Tensor) -> np.ndarray:
+        posteriors, ratings = answers.tensor_split([len(self.network.labels)], dim=1)
+        return np.hstack([self._decide(means | {"posteriors": posteriors}), ratings.cpu().numpy()])
 
     def _decide(self, clips: NamedTensors) -> np.ndarray:
+        if not self.network.labels:
+            return np.empty((len(self.clips), 0))
         return self.network.decide(clips).double().cpu().numpy()
 
     def _means(self, clips: np.ndarray | slice = slice(None)) -> NamedTensors:

@@ -10,6 +10,7 @@ from zipfile import ZipFile
 import torch
 from torch import Tensor
 
+from ser_plugins.evaluation.metrics import validation_loss
 from ser_plugins.model import Network
 from ser_plugins.storage import atomic
 from ser_plugins.training.migration import upgrade_checkpoint
@@ -38,7 +39,7 @@ class Progress:
     @property
     def best_epoch(self) -> int:
         validated = [
-            row for row in self.history if row["valid"] and row["epoch"] >= self.min_epochs
+            row for row in self.history if row["valid"] is not None and row["epoch"] >= self.min_epochs
         ]
         return max(validated, key=self._rank_by)["epoch"] if validated else self.epoch
 
@@ -46,7 +47,7 @@ class Progress:
         self, epoch: int, loss: float | None, scores: dict[str, float] | None, network: Network
     ) -> None:
         self.history.append({"epoch": epoch, "train_loss": loss, "valid": scores})
-        if scores and self.best_epoch == epoch:
+        if scores is not None and self.best_epoch == epoch:
             self.best_state = network.learned_state()
 
     def save(self, path: Path, network: Network, recoverables: Mapping[str, Any]) -> None:
@@ -72,7 +73,7 @@ class Progress:
 
     def _rank_by(self, row: dict[str, Any]) -> tuple[float, float]:
         scores = row["valid"]
-        return scores["ua"] if self.select_by == "ua" else 0.0, -scores["log_loss"]
+        return scores.get("ua", 0.0) if self.select_by == "ua" else 0.0, -validation_loss(scores)
 
 
 def can_resume(path: Path) -> bool:

@@ -188,9 +188,9 @@ class RunFolder:
 
 def _read_predictions(data: dict[str, Any], clips: list[Clip]) -> Predictions:
     table = Predictions.from_data(upgrade_predictions(data, clips), clips)
-    if table.probabilities.shape != (len(table.targets), len(table.labels)):
+    if table.probabilities.shape != (len(clips), len(table.labels)):
         raise ValueError("its probabilities do not match its clips")
-    if not np.allclose(table.probabilities.sum(1), 1, atol=0.01):
+    if table.labels and not np.allclose(table.probabilities.sum(1), 1, atol=0.01):
         raise ValueError("its probabilities do not add up to 1")
     return table
 

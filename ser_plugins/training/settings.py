@@ -63,6 +63,9 @@ class RunSettings(DataOptions):
         default=False, description="Fit a temperature on the validation speakers."
     )
     balance_classes: bool = Field(default=True, description="Weigh emotions, and corpora, alike.")
+    majority: bool = Field(
+        default=False, description="Train on the majority of raters' votes, not on their shares."
+    )
     max_grad_norm: float = Field(default=5.0, gt=0, description="Clip gradients to this norm.")
     grad_accumulation_factor: int = Field(
         default=1, ge=1, description="Batches in an optimizer step."

@@ -5,6 +5,7 @@ import math
 import statistics
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,9 @@ from ser_plugins.levels.weights import weights_digest
 from ser_plugins.model import Network
 from ser_plugins.plugins import warn_if_not_installed
 from ser_plugins.storage import fingerprint
-from ser_plugins.tasks import Emotion, Gender
+from ser_plugins.tasks import Emotion, Gender, Ratings, Votes
 from ser_plugins.tasks.base import Targets
+from ser_plugins.tasks.ratings import rating_scales
 from ser_plugins.training import ranks
 from ser_plugins.training.annealing import Annealing
 from ser_plugins.training.augmentation import Augmentation
@@ -40,6 +42,7 @@ from ser_plugins.training.settings import LoaderOptions
 from ser_plugins.training.weighting import familiar_corpora
 
 FAMILIARITY_ROWS = 600  # clean ones, and as many degraded ones
+NO_RATINGS = "cannot learn ratings: give --tasks label, or train a cross_fusion model"
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +59,7 @@ class NetworkTrainer:
         if self.device == "cpu" and self.settings.precision not in (None, "fp32"):
             raise SettingsError(f"--precision {self.settings.precision} needs a CUDA device")
         torch.manual_seed(self.settings.seed)
-        self.network: Network = hparams.call("model", labels=dataset.labels).to(self.device)
+        self.network: Network = _build_network(hparams, dataset).to(self.device)
         warn_if_not_installed(self.network)
         if self.settings.refer_to_encoders:
             check_referable(self.network)
@@ -119,7 +122,7 @@ class NetworkTrainer:
         brain = self._fit(number, fold.train, fold.valid, self.settings.epochs)
         epochs, history = brain.progress.best_epoch, brain.progress.history
         valid, temperature = brain.validate(), None
-        if self.settings.calibrate:
+        if self.settings.calibrate and self.network.labels:
             temperature = brain.network.emotion_task.fit_temperature(
                 valid, self.settings.balance_classes
             )
@@ -184,6 +187,10 @@ class NetworkTrainer:
         }
         log_stats = partial(_log_stats, self.train_loggers if ranks.rank() == 0 else [], fold)
         checkpoint = self.folder.checkpoints / f"{name}.ckpt"
+        tasks = [self.network.emotion_task, *filter(None, [self.network.rating_task])]
+        train = [c for c in train if c.label or any(t.target(c) is not None for t in tasks)]
+        if self.network.rating_task:  # so that no test clip sets the scale
+            self.network.rating_task = Ratings(rating_scales(train, self.dataset.rating_names))
         brain = self.brain_class(
             self.network.clone(), self.opt_class, hparams, checkpoint, log_stats
         )
@@ -196,6 +203,22 @@ class NetworkTrainer:
         if not will_be_refitted:
             brain.network.familiarity = _fit_familiarity(train_set, self.device)
         return brain
+
+
+def _build_network(hparams: Hparams, dataset: Dataset) -> Network:
+    """The hparams' model, with the data's labels, ratings and votes as its tasks."""
+    tasks: dict[str, Any] = {"labels": dataset.labels}
+    if dataset.rating_names:
+        if "ratings" not in signature(hparams.build("model")).parameters:
+            raise SettingsError(f"{hparams.name} {NO_RATINGS}")
+        tasks["ratings"] = rating_scales(dataset.clips, dataset.rating_names)
+    network = hparams.call("model", **tasks)
+    if not any(clip.votes for clip in dataset.clips):
+        if hparams.settings.majority:
+            raise SettingsError(f"--majority: {dataset.name} has no raters' votes")
+    elif not hparams.settings.majority and type(network.emotion_task) is Emotion:
+        network.add_task(Votes(), network.embedding_width)
+    return network
 
 
 def _fit_familiarity(train_set: SegmentDataset, device: str) -> Familiarity | None:
@@ -237,7 +260,8 @@ def _digest_targets(network: Network, dataset: Dataset) -> dict[str, str]:
             targets = Targets.of([task.target(clip) for clip in dataset.clips])
             if not len(targets.rows):
                 raise DataError(f"no clip of {dataset.name} has a target for the task {task.name}")
-            if not (finite := targets.values.isfinite()).all():
+            finite = targets.values.isfinite() | isinstance(task, Ratings)  # which may lack some
+            if not finite.all():
                 clip = dataset.clips[targets.rows[(~finite).nonzero()[0, 0]]]
                 raise DataError(f"{clip.path}: its target for the task {task.name} is not finite")
             digests[f"{task.name} targets"] = fingerprint([part.tolist() for part in targets])

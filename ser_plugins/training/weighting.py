@@ -11,7 +11,15 @@ ENOUGH_CLIPS = 30  # for each label; a corpus with fewer counts for less
 
 
 def segment_weights(segments: Sequence[Clip]) -> list[float]:
-    """A weight for each segment, given its clip. Each label of each corpus gets one total."""
+    """A weight for each segment, given its clip. Each label of each corpus gets one total.
+
+    A segment with no label gets 1, which is the others' mean.
+    """
+    weights = iter(_labelled_weights([clip for clip in segments if clip.label]))
+    return [next(weights) if clip.label else 1.0 for clip in segments]
+
+
+def _labelled_weights(segments: Sequence[Clip]) -> list[float]:
     cells = Counter((clip.corpus, clip.label) for clip in segments)
     sizes = Counter(clip.corpus for clip in set(segments))
     labels = Counter(corpus for corpus, _ in cells)
@@ -19,7 +27,7 @@ def segment_weights(segments: Sequence[Clip]) -> list[float]:
         corpus: min(1, size / labels[corpus] / ENOUGH_CLIPS) for corpus, size in sizes.items()
     }
     weights = np.array([shares[clip.corpus] / cells[clip.corpus, clip.label] for clip in segments])
-    return (weights / weights.mean()).tolist()
+    return (weights / weights.mean()).tolist() if segments else []
 
 
 def label_masks(clips: Sequence[Clip], labels: Sequence[str]) -> list[list[bool]]:
@@ -27,13 +35,16 @@ def label_masks(clips: Sequence[Clip], labels: Sequence[str]) -> list[list[bool]
 
     A label that the clip's corpus lacks is masked, as its annotators could not choose it. It stays
     if no corpus has both it and the clip's label, or nothing would separate the two. A corpus
-    of one label offered no choice, and stands for that label against all others.
+    of one label offered no choice, and stands for that label against all others. A clip
+    with no label is scored on the labels of its corpus and of its votes.
     """
     offered = _labels_by_corpus(clips)
     met = {(one, other) for own in offered.values() for one in own for other in own}
 
     def is_scored(clip: Clip, label: str) -> bool:
         own = offered[clip.corpus]
+        if label in clip.votes or not clip.label:
+            return label in own or label in clip.votes
         return label in own or len(own) == 1 or (clip.label, label) not in met
 
     return [[is_scored(clip, label) for label in labels] for clip in clips]
@@ -51,7 +62,7 @@ def familiar_corpora(clips: Sequence[Clip]) -> set[str]:
 
 
 def _labels_by_corpus(clips: Sequence[Clip]) -> dict[str, set[str]]:
-    offered = defaultdict(set)
+    offered: dict[str, set[str]] = defaultdict(set)
     for clip in clips:
-        offered[clip.corpus].add(clip.label)
+        offered[clip.corpus] |= {clip.label} - {""}
     return offered

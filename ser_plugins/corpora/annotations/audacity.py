@@ -13,6 +13,7 @@ _LINE = re.compile(rf"{_TIME}(?:\t{_TIME})?(?:\t([^\t]*)\s*)?")
 # A table starts with a header, and none of its rows is just two times and a text.
 _SIGN = re.compile(rf"\A\s*{_TIME}\t|^(\d+[.,]\d+\t){{2}}[^\t\n]*$", re.MULTILINE)
 _WITH_TIER = re.compile(r"(.*?)\s*\[(.*)\](.*)")
+_PREDICTED_RATINGS = re.compile(r" \([^()]+ -?\d+\.\d\d\)$")  # As `ser predict` adds to a label.
 
 
 def recognises(file: Path) -> bool:
@@ -40,4 +41,4 @@ def _segment(origin: str, line: str) -> Segment:
             fault = f"{label!r} does not end in a tier such as [speaker Ann, channel 2]"
             return Segment(origin, fault=fault)
         label, tier = parts[1], named
-    return Segment(origin, label, start, end, tier)
+    return Segment(origin, _PREDICTED_RATINGS.sub("", label), start, end, tier)

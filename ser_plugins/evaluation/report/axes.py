@@ -32,8 +32,9 @@ class Curve(NamedTuple):
 
 
 def learning_curves(folds: Sequence[Mapping[str, Any]]) -> dict[str, list[Curve]]:
-    """Each fold's `train_loss`, and its validation `log_loss` and `ua`, where it has them."""
-    curves = {name: list(_curves(folds, name)) for name in ("train_loss", "log_loss", "ua")}
+    """Each fold's `train_loss`, and its validation figures, where it has them."""
+    names = ("train_loss", "log_loss", "ua", "mean_ccc")
+    curves = {name: list(_curves(folds, name)) for name in names}
     return {name: own for name, own in curves.items() if own}
 
 

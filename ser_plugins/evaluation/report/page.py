@@ -17,6 +17,7 @@ from ser_plugins.evaluation.report.axes import Axis, learning_curves
 
 ROWS = 30  # of any table that grows with the data
 MISTAKES = 15
+POINTS = 600  # of a scatter plot
 THRESHOLDS = np.array([0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 
 _templates = Environment(
@@ -27,8 +28,9 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters["percent"] = lambda share: "–" if share is None else f"{100 * share:.1f}"
+_templates.filters["decimal"] = lambda value: "–" if value is None else f"{value:.3f}"
 _templates.filters["n"] = "{:,}".format
-_templates.globals |= {"Axis": Axis, "ROWS": ROWS}
+_templates.globals |= {"Axis": Axis, "ROWS": ROWS, "POINTS": POINTS}
 
 
 def render_report(
@@ -38,8 +40,6 @@ def render_report(
     model: Mapping[str, Any],
 ) -> str:
     """`metrics` is what metrics.json holds, and `model` the saved model's `about`."""
-    speakers = breakdown.by_group(predictions, "speaker")
-    steps = np.quantile(predictions.confidences, np.linspace(0, 0.98, 50), method="lower")
     root = _shared_folder([*(c.path for c in predictions.clips), *(f.path for f in left_out)])
     reasons = defaultdict(list)
     for path, reason in left_out:
@@ -49,21 +49,36 @@ def render_report(
         model=model,
         notes=list(dict.fromkeys([*licence_notes(model), *metrics["notes"]])),
         labels=predictions.labels,
-        confusion=breakdown.confusion(predictions).tolist(),
-        classes=breakdown.by_class(predictions),
-        speakers=speakers,
-        speaker_spread=np.histogram([s.ua for s in speakers], np.arange(11) / 10)[0].tolist(),
-        genders=sorted(breakdown.by_group(predictions, "gender")),
         corpora_in_test_order=list(dict.fromkeys(clip.corpus for clip in predictions.clips)),
-        bins=breakdown.reliability(predictions),
-        coverage=breakdown.coverage(predictions, np.unique(steps)),
-        thresholds=breakdown.coverage(predictions, THRESHOLDS),
-        mistakes=breakdown.mistakes(predictions, MISTAKES),
-        errors=int((~predictions.correct).sum()),
+        points={name: _points(predictions, name) for name in predictions.rated_names},
         curves=learning_curves(metrics.get("folds", [])[:ROWS]),
         left_out=sorted(reasons.items(), key=lambda pair: -len(pair[1])),
         short=lambda path: str(path).removeprefix(root),
+        **(_classes(predictions.labelled) if "ua" in metrics else {}),
     )
+
+
+def _classes(predictions: Predictions) -> dict[str, Any]:
+    speakers = breakdown.by_group(predictions, "speaker")
+    steps = np.quantile(predictions.confidences, np.linspace(0, 0.98, 50), method="lower")
+    return {
+        "confusion": breakdown.confusion(predictions).tolist(),
+        "classes": breakdown.by_class(predictions),
+        "speakers": speakers,
+        "speaker_spread": np.histogram([s.ua for s in speakers], np.arange(11) / 10)[0].tolist(),
+        "genders": sorted(breakdown.by_group(predictions, "gender")),
+        "bins": breakdown.reliability(predictions),
+        "coverage": breakdown.coverage(predictions, np.unique(steps)),
+        "thresholds": breakdown.coverage(predictions, THRESHOLDS),
+        "mistakes": breakdown.mistakes(predictions, MISTAKES),
+        "errors": int((~predictions.correct).sum()),
+    }
+
+
+def _points(predictions: Predictions, name: str) -> list[list[float]]:
+    """Each clip's rating and its prediction, or those of a random sample."""
+    points = np.column_stack([predictions.rated(name), predictions.ratings[name]])
+    return np.random.default_rng(0).permutation(points[~np.isnan(points[:, 0])])[:POINTS].tolist()
 
 
 def render_unlabelled_report(metrics: Mapping[str, Any]) -> str:

@@ -34,7 +34,7 @@ async function start() {
   view = new View(model);
   $("input").hidden = false;
   $("synthetic").hidden = !model.synthetic;
-  $("labels").textContent = model.labels.join(" · ");
+  $("labels").textContent = [...model.labels, ...Object.keys(model.ratings)].join(" · ");
   $("limits").textContent = `Up to ${model.limits.seconds} seconds and ${model.limits.megabytes} MB`;
 }
 

@@ -6,11 +6,16 @@ export const $ = (id) => document.getElementById(id);
 
 const SHORTEST_AXIS = 12; // Seconds, while recording.
 const BAR_PIXELS = 4;
+const RATED = "#3f7fe0";
+
+// A model of ratings alone has no label.
+const title = ({ label, ratings }) =>
+  label ?? Object.entries(ratings).map(([name, value]) => `${name} ${value.toFixed(1)}`).join(", ");
 
 export class View {
   constructor(model) {
     this.model = model;
-    this.colourOf = (label) => model.colours[label];
+    this.colourOf = (label) => (label === null ? RATED : model.colours[label]);
     addEventListener("resize", () => this.timeline && this.choose(this.chosen));
   }
 
@@ -21,7 +26,7 @@ export class View {
     $("name").textContent = name;
     const buttons = timeline.stretches.map((stretch) => {
       const place = clock(stretch.start) + (stretch.channel ? ` · channel ${stretch.channel}` : "");
-      const button = element("button", "", stretch.label, element("span", "quiet", place));
+      const button = element("button", "", title(stretch), element("span", "quiet", place));
       button.onclick = () => onPick(stretch);
       return coloured(button, this.colourOf(stretch.label));
     });
@@ -55,14 +60,18 @@ export class View {
 
   #showScores(stretch) {
     const colour = stretch && this.colourOf(stretch.label);
-    coloured($("verdict"), colour).textContent = stretch?.label ?? "no speech";
+    coloured($("verdict"), colour).textContent = stretch ? title(stretch) : "no speech";
     $("span").textContent = stretch ? `${clock(stretch.start)} – ${clock(stretch.end)}` : "";
     $("unfamiliar").hidden = !stretch?.unfamiliar;
     const rows = this.model.labels.flatMap((label) => {
       const score = stretch?.scores[label] ?? 0;
       return row(label, bar(score, this.colourOf(label)), stretch ? percent(score) : "");
     });
-    $("scores").replaceChildren(...rows);
+    const ratings = Object.entries(this.model.ratings).flatMap(([name, [low, high]]) => {
+      const value = stretch?.ratings[name] ?? low;
+      return row(name, bar((value - low) / (high - low), RATED), stretch ? value.toFixed(2) : "");
+    });
+    $("scores").replaceChildren(...rows, ...ratings);
   }
 
   #showAttention(stretch) {
