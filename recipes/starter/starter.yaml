@@ -2,7 +2,7 @@
 # Its settings were chosen on left-out corpora and training speakers: see docs/results.md.
 
 labels: [angry, happy, neutral, sad]
-number_of_epochs: 0
+number_of_epochs: 0  # validation on the training corpora cannot show that a fusion helps elsewhere
 
 # Wider than the fast model's, in voices and microphones.
 views: 2
@@ -29,7 +29,7 @@ model: !name:ser_plugins.fusion.FusionNetwork
         layers: 4
         padding_keys: true
       units: true
-  fuser: null  # validation on the training corpora cannot show that a fusion helps elsewhere
+  fuser: !new:ser_plugins.fusion.Concatenation  # unused, and not saved
   probe: !new:ser_plugins.fusion.RidgeProbe
     penalty: 0.3
     deviation_floor: 4

@@ -3,6 +3,7 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
+from ser_plugins.errors import SettingsError
 from ser_plugins.evaluation.metrics import balanced_weights
 from ser_plugins.fusion import RidgeProbe, ridge
 
@@ -78,6 +79,17 @@ def test_with_several_corpora_a_statistic_that_hardly_varies_cannot_sway_it():
     alone, several = (fit(rows._replace(corpora=torch.arange(90) % n)).weight for n in (1, 3))
     assert alone[-2].abs().max() > 10 * alone[:-2].abs().max()
     assert several[-2].abs().max() < 0.1 * several[:-2].abs().max()
+
+
+def test_a_bias_raises_its_label_by_its_share_of_the_scale():
+    rows, probe = make_rows(60, signal=3), RidgeProbe(bias={"b": 0.5})
+    probe.connect(FEATURES, 3, "abc")
+    probe.fit([rows._replace(statistics=rows.statistics.clone())], 60)
+    plain, raised = fit(rows)(rows.statistics), probe(rows.statistics)
+    scores = 1.5 * raised / raised.sum(1, keepdim=True) - plain / plain.sum(1, keepdim=True)
+    torch.testing.assert_close(scores, torch.tensor([0, 0.5, 0]).expand(60, -1), atol=1e-3, rtol=0)
+    with pytest.raises(SettingsError, match="'b', which is not a label"):
+        probe.connect(FEATURES, 2, "ac")
 
 
 def test_the_symmetric_product_in_blocks(monkeypatch):

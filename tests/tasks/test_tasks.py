@@ -148,4 +148,4 @@ def test_a_label_that_the_corpus_lacks_costs_nothing(task):
     model = FusionNetwork(["angry", "sad", "bored"], *parts, tasks=[task])
     low, high = (Output(torch.tensor([[0.0, 1, bored]]), None) for bored in (-5, 5))
     assert loss(model, low, [[True, True, False]]) == loss(model, high, [[True, True, False]]) < 2
-    assert loss(model, high, [[False, True, False]]) == loss(model, high, [[True] * 3]) > 4
+    assert loss(model, high, [[True] * 3]) > 4

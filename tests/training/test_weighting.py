@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ser_plugins.corpora import Clip
-from ser_plugins.training.weighting import label_masks, segment_weights
+from ser_plugins.training.weighting import familiar_corpora, label_masks, segment_weights
 
 
 def clips_of(**corpora):
@@ -48,3 +48,15 @@ def test_a_corpus_says_nothing_against_a_label_that_it_lacks():
 def test_a_manifest_for_each_label_still_tells_them_apart():
     clips = clips_of(first={"angry": 1}, second={"sad": 1})
     assert label_masks(clips, ["angry", "sad"]) == [[True, True]] * 2
+
+
+def test_a_corpus_of_one_label_counts_against_all_others():
+    clips = clips_of(acted={"angry": 1, "neutral": 1}, talk={"neutral": 1})
+    assert label_masks(clips, ["angry", "neutral"])[-1] == [True, True]
+
+
+def test_ordinary_speech_is_familiar_only_beside_several_corpora_of_emotions():
+    acted, talk = {"angry": 1, "neutral": 1}, {"neutral": 1}
+    assert familiar_corpora(clips_of(acted=acted, talk=talk)) == {"acted"}
+    assert familiar_corpora(clips_of(a=acted, b=acted, talk=talk)) == {"a", "b", "talk"}
+    assert familiar_corpora(clips_of(a={"angry": 1}, talk=talk)) == {"a", "talk"}

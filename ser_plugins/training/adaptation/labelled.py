@@ -20,8 +20,6 @@ from ser_plugins.model import Network
 from ser_plugins.storage import read_json
 from ser_plugins.training.adaptation.correction import ProbeCorrector, group_numbers
 from ser_plugins.training.adaptation.parent import Segments, inherit, load_parent, with_labels
-from ser_plugins.training.audio_pipeline import audio_pipeline
-from ser_plugins.training.augmentation import Augmentation
 from ser_plugins.training.experiment import with_flattening
 from ser_plugins.training.hparams import Hparams
 from ser_plugins.training.run_folder import FoldResult, RunFolder
@@ -99,13 +97,7 @@ class AdaptingTrainer:
 
     @cached_property
     def segments(self) -> Segments:
-        pipeline = audio_pipeline(self.parent.conditioner, Augmentation())
-        return Segments.of(
-            self.parent,
-            self.dataset.clips,
-            lambda clip: pipeline({"clip": clip, "view": 0})["segments"],
-            statistics=self.fine_tuner is None,
-        )
+        return Segments.of_clips(self.parent, self.dataset.clips, self.fine_tuner is None)
 
     @cached_property
     def learner(self) -> NetworkTrainer | ProbeCorrector:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from ser_plugins.corpora import Clip
 from ser_plugins.corpora.vocabulary import standard_label
 from ser_plugins.errors import ModelError
 from ser_plugins.fusion import FusionNetwork
@@ -17,6 +18,8 @@ from ser_plugins.levels.familiarity import Familiarity, pooled_statistics
 from ser_plugins.levels.pretrained import empty_encoders
 from ser_plugins.model import Network
 from ser_plugins.plugins import build, describe
+from ser_plugins.training.audio_pipeline import audio_pipeline
+from ser_plugins.training.augmentation import Augmentation
 
 
 def load_parent(source: str) -> tuple[Network, dict[str, Any]]:
@@ -48,7 +51,7 @@ def with_labels(parent: Network, labels: Sequence[str]) -> Network:
 
     network = empty(labels)
     # A tensor has an axis of labels if it grows with one label more.
-    own, grown = network.state_dict(), empty([*labels, "one more"]).state_dict()
+    own, grown = network.state_dict(), empty([*labels, labels[0]]).state_dict()
     known = {standard_label(label): place for place, label in enumerate(parent.labels)}
     places = torch.tensor([known.get(standard_label(label), -1) for label in labels])
 
@@ -60,6 +63,8 @@ def with_labels(parent: Network, labels: Sequence[str]) -> Network:
     for name, tensor in own.items():
         for axis in (n for n, size in enumerate(tensor.shape) if size != grown[name].shape[n]):
             weights[name] = relabelled(weights[name], axis)
+        if weights[name].shape != tensor.shape:  # such as a head for groups of labels
+            weights[name] = tensor
     if parent.offset is not None:
         weights["offset"] = relabelled(parent.offset, 0)
     load_weights(network, weights)
@@ -117,6 +122,13 @@ class Segments:
         if not rows:
             raise ModelError("no speech was found to adapt to")
         return cls(*map(torch.stack, zip(*rows, strict=True)))
+
+    @classmethod
+    def of_clips(cls, network: Network, clips: Sequence[Clip], statistics: bool) -> Self:
+        pipeline = audio_pipeline(network.conditioner, Augmentation())
+        return cls.of(
+            network, clips, lambda clip: pipeline({"clip": clip, "view": 0})["segments"], statistics
+        )
 
     def __getitem__(self, rows: Tensor) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))

@@ -118,10 +118,10 @@ class _Reader:
                 self.left_out.append({"path": str(recording.path), "reason": str(error)})
                 continue
             self.recordings += 1
-            for start, end, samples, channel in phrases:
-                times = (round((recording.start or 0) + time, 3) for time in (start, end))
-                self.clips.append(Excerpt(str(recording.path), *times, channel))  # type: ignore[arg-type]
-                yield samples
+            for phrase in phrases:
+                start, end = (round((recording.start or 0) + time, 3) for time in phrase[:2])
+                self.clips.append(Excerpt(str(recording.path), start, end, phrase.channel))
+                yield phrase.samples
 
     def notes(self) -> Iterator[str]:
         yield (
