@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 UNFAMILIAR = 1.0  # A greater distance from the training data is unfamiliar.
 UNFAMILIAR_NOTE = (
     "Unfamiliar speech is unlike the model's training data, so trust its label less. "
-    "To do better on it, train on recordings like it."
+    "`ser adapt` fits the model to recordings like it."
 )
 _MIX_FROM, _MIX_TO = 0.9, 1.2  # Distances over which the uniform share grows to its most.
 _MOST_UNIFORM = 0.4
