@@ -12,6 +12,7 @@ from ser_plugins.corpora.inspection import Inspection, inspect_dataset, print_in
 from ser_plugins.corpora.loading import load_dataset
 from ser_plugins.corpora.manifest import read_unlabelled
 from ser_plugins.corpora.meld import MELD
+from ser_plugins.corpora.msp_podcast import MSPPodcast
 from ser_plugins.corpora.nemo import NEMO
 from ser_plugins.corpora.options import DataOptions
 from ser_plugins.corpora.ravdess import RAVDESS
@@ -40,6 +41,7 @@ __all__ = [
     "Inspection",
     "LabelFolders",
     "LeftOut",
+    "MSPPodcast",
     "NamedFiles",
     "Protocol",
     "inspect_dataset",

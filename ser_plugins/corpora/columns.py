@@ -129,7 +129,10 @@ def choose_columns(
             continue  # It is the file's own length.
         if column == "duration" and chosen.get("end") is not None:
             names[column] = names[column][:1]
-        chosen[column] = find_column(table.name, free, column, names[column])
+        if column == "rater":  # It only shows that there are raters, so any such column will do.
+            chosen[column] = next(iter(matching(free, names[column])), None)
+        else:
+            chosen[column] = find_column(table.name, free, column, names[column])
     positions = {column: at for column in COLUMNS if (at := chosen.get(column)) is not None}
     for column in required:
         if column not in positions:

@@ -13,7 +13,7 @@ from ser_plugins.audio import find_audio, stream_audio
 from ser_plugins.audio.files import SUFFIXES
 from ser_plugins.audio.samples import join
 from ser_plugins.corpora.download import Archive, download
-from ser_plugins.corpora.records import SECOND_COPY, Entry, Fault, LeftOut
+from ser_plugins.corpora.records import LABEL, SECOND_COPY, Entry, Fault, LeftOut
 from ser_plugins.errors import AudioError, DataError
 from ser_plugins.plugins import Plugin
 
@@ -31,6 +31,13 @@ class Corpus(Plugin, ABC):
     # The benchmark's classes, where they are not simply the corpus's labels.
     standard_labels: ClassVar[Sequence[str]] = ()
     standard_merges: ClassVar[Mapping[str, str]] = {}
+    # The user's options, which are set before `read`. Ratings that are no task are dropped later.
+    tasks: Sequence[str] = (LABEL,)
+    raters_votes = False
+
+    @property
+    def reads_labels_only(self) -> bool:
+        return tuple(self.tasks) == (LABEL,) and not self.raters_votes
 
     @abstractmethod
     def read(self, folder: Path) -> Iterable[Entry]:

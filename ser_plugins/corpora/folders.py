@@ -1,15 +1,16 @@
-"""A user's own clips, in one folder per label."""
+"""A user's own clips, in one folder per label or with the label in their names."""
 
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from ser_plugins.audio.files import find_files, is_audio
+from ser_plugins.audio.files import find_audio, find_files, is_audio
 from ser_plugins.corpora.annotations.corpus import format_of
 from ser_plugins.corpora.corpus import Corpus
-from ser_plugins.corpora.records import Clip, Entry, LeftOut
+from ser_plugins.corpora.patterns import NamePattern
+from ser_plugins.corpora.records import LABEL, Clip, Entry, LeftOut
 from ser_plugins.corpora.stray_tables import find_tables
-from ser_plugins.corpora.vocabulary import gender_of, split_of
+from ser_plugins.corpora.vocabulary import gender_of, speaker_of, split_of
 from ser_plugins.errors import DataError, NoLabelsError, SettingsError
 
 _LEVELS = ("label", "speaker", "gender", "split", "*")
@@ -63,6 +64,30 @@ class LabelFolders(Corpus):
             else:
                 gender = gender_of(given.get("gender", ""))
                 yield Clip(path, given["label"], given.get("speaker"), gender, split=split)
+
+
+class PatternFiles(LabelFolders):
+    """A user's own clips, whose names say what they are."""
+
+    def __init__(self, pattern: str) -> None:
+        super().__init__()
+        self.pattern = NamePattern(pattern)
+
+    def read(self, folder: Path) -> Iterator[Entry]:
+        if LABEL not in self.pattern.fields:
+            raise NoLabelsError(f"--pattern {self.pattern.text}: add {{label}}, or a --manifest")
+        names = {path: self.pattern.match(path.as_posix()) for path in find_audio(folder)}
+        if names and not any(names.values()):
+            example = next(iter(names)).name
+            raise DataError(f"--pattern {self.pattern.text}: fits no file, such as {example}")
+        for path, name in names.items():
+            if not name:
+                yield LeftOut(path, self.pattern.misfit)
+            elif not (split := split_of(name.get("split", ""))) and "split" in name:
+                yield LeftOut(path, "its split is not train, valid or test")
+            else:
+                speaker, gender = speaker_of(name.get("speaker", "")), name.get("gender", "")
+                yield Clip(path, name[LABEL], speaker, gender_of(gender), split=split)
 
 
 def _without_nested_copies(parents: dict[Path, _Branch]) -> dict[Path, _Branch]:

@@ -1,16 +1,24 @@
 """IEMOCAP, from the University of Southern California, which licenses it by agreement."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from types import MappingProxyType
 
 from ser_plugins.corpora.corpus import NamedFiles, find_above
-from ser_plugins.corpora.records import Clip, Entry, Fault, LeftOut
+from ser_plugins.corpora.records import DISPUTED, Clip, Entry, Fault, LeftOut
+from ser_plugins.corpora.targets import finite_number
 from ser_plugins.corpora.vocabulary import gender_of, standard_label
 from ser_plugins.errors import DataError
 
-_LABEL_LINE = re.compile(r"^\[[^\]]*\]\t(\S+)\t(\w+)\t", re.MULTILINE)
+# A label line, and the raters' lines below it.
+_EVALUATION = re.compile(
+    r"^\[[^\]]*\]\t(?P<utterance>\S+)\t(?P<code>\w+)\t(?P<means>.*)(?P<raters>(\n[CA]-.*)*)",
+    re.MULTILINE,
+)
+_VOTE = re.compile(r"^C-E\d+:\t([^\t\n]*)", re.MULTILINE)  # C-F and C-M are the actors' own.
+_RATINGS = ("valence", "arousal", "dominance")
 
 
 class IEMOCAP(NamedFiles):
@@ -29,33 +37,47 @@ class IEMOCAP(NamedFiles):
     def __init__(self, improvised_only: bool = False) -> None:
         self.improvised_only = improvised_only
         self.size = None if improvised_only else 7532  # Those on whose label the raters agree.
-        self._codes: dict[Path, dict[str, str]] = {}  # By label file, then by utterance.
+        self._evaluations: dict[Path, dict[str, re.Match[str]]] = {}  # By file and utterance.
 
     def read(self, folder: Path) -> Iterator[Entry]:
-        self._codes.clear()
+        self._evaluations.clear()
         entries = list(super().read(folder))
         yield from entries
         present = {entry.path.stem for entry in entries}
-        for table, codes in self._codes.items():
-            for utterance in sorted(codes.keys() - present):
+        for table, evaluations in self._evaluations.items():
+            for utterance in sorted(evaluations.keys() - present):
                 yield Fault(table, f"the audio of {utterance} is missing")
 
     def entry(self, path: Path, name: re.Match[str]) -> Entry:
         if self.improvised_only and name["kind"] == "script":
             return LeftOut(path, "scripted")
-        code = self._dialog_codes(path, name["dialog"]).get(path.stem)
-        if code is None:
+        found = self._dialog(path, name["dialog"]).get(path.stem)
+        if found is None:
             return Fault(path, "its dialog's label file does not list it")
-        if code == "xxx":
-            return LeftOut(path, "its raters did not agree")
-        speaker = name["session"] + name["sex"]
-        return Clip(path, standard_label(code), speaker, gender_of(name["sex"]))
+        label = "" if found["code"] == "xxx" else standard_label(found["code"])
+        if not label and self.reads_labels_only:
+            return LeftOut(path, DISPUTED)
+        means = zip(
+            _RATINGS, map(finite_number, found["means"].strip("[] ").split(",")), strict=False
+        )
+        words = re.findall(r"\w+", " ".join(_VOTE.findall(found["raters"])))
+        return Clip(
+            path,
+            label,
+            name["session"] + name["sex"],
+            gender_of(name["sex"]),
+            ratings={rating: mean for rating, mean in means if mean is not None},
+            votes=Counter(map(standard_label, words)) if self.raters_votes else {},
+        )
 
-    def _dialog_codes(self, path: Path, dialog: str) -> dict[str, str]:
+    def _dialog(self, path: Path, dialog: str) -> dict[str, re.Match[str]]:
         name = f"dialog/EmoEvaluation/{dialog}.txt"
         table = find_above(path, name)
         if table is None:
             raise DataError(f"{path}: IEMOCAP's labels are missing: its session has no {name}")
-        if table not in self._codes:
-            self._codes[table] = dict(_LABEL_LINE.findall(table.read_text(encoding="latin-1")))
-        return self._codes[table]
+        if table not in self._evaluations:
+            self._evaluations[table] = {
+                found["utterance"]: found
+                for found in _EVALUATION.finditer(table.read_text(encoding="latin-1"))
+            }
+        return self._evaluations[table]

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 from typing import TYPE_CHECKING
 
 from ser_plugins.audio import sample_rate_of
@@ -71,6 +71,13 @@ def _summary(inspection: Inspection) -> Iterator[str]:
         yield f"Durations: {shortest:.2f} to {longest:.2f} s, median {middle:.2f} s"
         rates = sorted(inspection.sample_rates.items())
         yield "Files by sample rate: " + ", ".join(f"{n:,} at {rate} Hz" for rate, n in rates)
+    for name in dataset.rating_names:
+        values = [clip.ratings[name] for clip in dataset.clips if name in clip.ratings]
+        span = f"{min(values):.4g} to {max(values):.4g}, mean {fmean(values):.4g}"
+        yield f"Ratings of {name}: {len(values):,} clips, {span}"
+    if votes := [clip.votes.values() for clip in dataset.clips if clip.votes]:
+        share = fmean(max(counts) / sum(counts) for counts in votes)
+        yield f"Votes: {len(votes):,} clips, {share:.1%} of them for the leading label"
     if dataset.licence:
         yield f"Licence: {dataset.licence}"
 

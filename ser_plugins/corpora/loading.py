@@ -24,6 +24,7 @@ from ser_plugins.corpora.raters import labels_of, pool_rows
 from ser_plugins.corpora.records import Clip, Dataset, Entry, Fault, LeftOut
 from ser_plugins.corpora.sources import Source, find_sources
 from ser_plugins.corpora.stray_tables import refuse_folders_as_labels
+from ser_plugins.corpora.tasks import check_targets, keep_targets
 from ser_plugins.errors import DataError
 
 logger = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ def survey(options: DataOptions) -> tuple[Dataset, Findings, list[str]]:
     corpora = list({(type(s.corpus), s.corpus.name): s.corpus for s in sources}.values())
     listings, notes, remarks = [], list[str](), list[str]()
     for source in sources:
+        source.corpus.tasks, source.corpus.raters_votes = options.tasks, options.raters_votes
         listings.append(list(_entries(source, corpora)))
         notes += corpus_notes(source.corpus, listings[-1])
         remarks += source.corpus.remarks()
@@ -60,6 +62,8 @@ def survey(options: DataOptions) -> tuple[Dataset, Findings, list[str]]:
     listed = [e for s, e in zip(sources, listings, strict=True) if isinstance(s.corpus, Manifest)]
     has_raters = any(isinstance(s.corpus, Manifest) and s.corpus.has_raters for s in sources)
     remarks += pool_rows(listed, options.raters_votes, has_raters)
+    check_targets([clip for entries in listings for clip in _clips(entries)], options)
+    listings = [[keep_targets(entry, options) for entry in entries] for entries in listings]
     labels = [{n for clip in _clips(entries) for n in labels_of(clip)} for entries in listings]
     key = label_matcher(labels)
     check_label_options(options, set().union(*labels), key)

@@ -18,9 +18,11 @@ from ser_plugins.corpora.columns import (
     share_columns,
 )
 from ser_plugins.corpora.corpus import Corpus
+from ser_plugins.corpora.kaldi import RECORDINGS
+from ser_plugins.corpora.patterns import NamePattern
 from ser_plugins.corpora.raters import labels_of
-from ser_plugins.corpora.records import LABEL, Clip, Entry, Fault, LeftOut
-from ser_plugins.corpora.sheets import Row, Table, read_tables
+from ser_plugins.corpora.records import DISPUTED, LABEL, Clip, Entry, Fault, LeftOut
+from ser_plugins.corpora.sheets import Columns, Row, Table, matching, read_tables
 from ser_plugins.corpora.targets import Targets, required_targets
 from ser_plugins.corpora.times import seconds_of
 from ser_plugins.corpora.vocabulary import (
@@ -40,7 +42,7 @@ from ser_plugins.errors import AudioError, DataError, SettingsError
 _DATA_ROOT = re.compile(r"^(\{data_(root|folder)\}|\$data_(root|folder))/")  # SpeechBrain's.
 _WHERE = ("path", "start", "end", "duration", "channel")
 SHORTEST_STRETCH = 0.02  # Seconds. Anything shorter comes of a wrong unit or separator.
-_MOST_NUMBERED_CLASSES = 10  # Where some are fractions.
+_MOST_NUMBERED_CLASSES, _MOST_WITH_FRACTIONS = 40, 10
 
 
 class Manifest(Corpus):
@@ -50,6 +52,7 @@ class Manifest(Corpus):
         columns: The header of any column that goes by none of its usual names.
         split: That of its rows, unless the table gives one.
         tasks: `label`, and the names of ratings. With none, every row is a clip with no label.
+        pattern: Reads further columns from the file names.
     """
 
     def __init__(
@@ -58,9 +61,12 @@ class Manifest(Corpus):
         columns: Mapping[str, str] | None = None,
         split: str | None = None,
         tasks: Sequence[str] = (LABEL,),
+        pattern: str | None = None,
     ) -> None:
         self.file = Path(file)
-        self.name = self.file.stem
+        is_folder = self.file.is_dir() or self.file.name == RECORDINGS
+        self.name = self.fetch().resolve().name if is_folder else self.file.stem
+        self.pattern = NamePattern(pattern) if pattern else None
         self.columns = dict(columns or {})
         self.split = split
         self.tasks = tuple(tasks)
@@ -68,17 +74,21 @@ class Manifest(Corpus):
         self._remarks: list[str] = []
 
     def fetch(self) -> Path:
-        return self.file.parent
+        return self.file if self.file.is_dir() else self.file.parent
 
     def remarks(self) -> list[str]:
         return self._remarks
 
     def rows(self, folder: Path) -> list[Entry]:
         """An entry for each row, with paths that start from the folder."""
-        tables, unread = read_tables(self.file, required_targets(self.columns, self.tasks))
+        named = {f: f"{f} in file name" for f in self.pattern.fields} if self.pattern else {}
+        required = required_targets(self.columns, () if LABEL in named else self.tasks)
+        tables, unread = read_tables(self.file, required)
+        if self.pattern:
+            tables = [_with_name_columns(t, required, self.pattern, named) for t in tables]
         splits = [s or self.split for s in splits_named([table.sheet or "" for table in tables])]
         readers = [
-            _RowReader(table, self.columns, split, self.tasks)
+            _RowReader(table, named | self.columns, split, self.tasks)
             for table, split in zip(tables, splits, strict=True)
         ]
         self.has_raters = any("rater" in reader.positions for reader in readers)
@@ -106,11 +116,24 @@ class Manifest(Corpus):
     def _refuse_ratings(self, clips: list[Clip]) -> None:
         labels = {label for clip in clips for label in labels_of(clip)}
         numbers = {number for label in labels if (number := number_of(label)) is not None}
-        if len(numbers) > _MOST_NUMBERED_CLASSES and any(n != int(n) for n in numbers):
+        has_fractions = any(number != int(number) for number in numbers)
+        if len(numbers) > (_MOST_WITH_FRACTIONS if has_fractions else _MOST_NUMBERED_CLASSES):
             raise DataError(
                 f"{self.file}: its labels are {len(numbers):,} different numbers, which look like "
                 "ratings: predict them with --tasks and the name of their column"
             )
+
+
+def _with_name_columns(
+    table: Table, required: Columns, pattern: NamePattern, names: Mapping[str, str]
+) -> Table:
+    """The table with a column for each of the pattern's fields."""
+    at, rows = matching(table.header, required["path"])[0], []
+    for row in table.rows:
+        found = pattern.match(row.cells[at]) or {}
+        cells = [*row.cells[: len(table.header)], *(found.get(field, "") for field in names)]
+        rows.append(Row(row.origin, cells, row.flaw or (None if found else pattern.misfit)))
+    return table._replace(header=[*table.header, *names.values()], rows=rows)
 
 
 def read_unlabelled(
@@ -124,7 +147,9 @@ def read_unlabelled(
         raise SettingsError(f"--data_folder {folder}: no such folder")
     ignored = {column: NO_COLUMN for column in COLUMNS if column not in _WHERE}
     manifest = Manifest(str(file), given | ignored, tasks=())
-    rows = [row for row in manifest.rows(folder or file.parent) if not isinstance(row, LeftOut)]
+    rows = [
+        row for row in manifest.rows(folder or manifest.fetch()) if not isinstance(row, LeftOut)
+    ]
     if not rows:
         raise DataError(f"{file}: has no rows")
     return rows, manifest.remarks()
@@ -198,7 +223,7 @@ class _RowReader:
         ratings = dict(self.targets.mean_ratings(row.cells))
         reason = f"no {' or '.join(self.targets.positions)}"
         if label == "X" and "emoclass" in map(plain, self.table.header):  # MSP-Podcast's code.
-            label, reason = "", "its raters did not agree"
+            label, reason = "", DISPUTED
         if self.targets.positions and not (label or votes or ratings):
             return LeftOut(path, reason)
         split = split_in_table(cells["split"]) or self.named_split
@@ -256,6 +281,8 @@ class _RowReader:
 def _locate(text: str, folder: Path) -> Path:
     if is_missing(text):
         raise DataError(f"the path is {text or 'empty'}")
+    if text.endswith("|"):
+        raise DataError(f"{text} is a command, which is never run: list the audio file itself")
     if "://" in text:
         raise DataError(f"{text} is a URL: download it, and list the file")
     if os.name != "nt" and re.match(r"[A-Za-z]:[\\/]|\\\\", text):

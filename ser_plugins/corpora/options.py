@@ -71,7 +71,7 @@ def _columns(value: Any) -> dict[str, list[str]]:
         value = [{column: name} for column, names in value.items() for name in _several(names)]
     columns: dict[str, list[str]] = {}
     for column, name in (pair for item in _several(value) for pair in _pairs(item)):
-        if name == NO_COLUMN and column in ("path", "label"):
+        if name == NO_COLUMN and column in ("path", LABEL):
             raise ValueError("a manifest needs its path and its label")
         columns.setdefault(column, []).append(name)
     return columns
@@ -101,19 +101,20 @@ class DataOptions(BaseModel):
 
     corpus: _Corpora = Field(
         default=(),
-        description="emodb, ravdess, nemo, iemocap, crema_d, savee, tess, esd, meld, folders or "
-        "demo; several with commas (without a folder, emodb and ravdess are downloaded)",
+        description="emodb, ravdess, nemo, iemocap, msp_podcast, crema_d, savee, tess, esd, meld, "
+        "folders or demo; several with commas (without a folder, emodb and ravdess are downloaded)",
     )
     data_folder: _Paths = Field(
         default=(),
-        description="a known corpus, one folder per label, or recordings with annotation files; "
+        description="a known corpus, one folder per label, recordings with annotation files, "
+        "a Kaldi data folder or a Hugging Face dataset; "
         "repeat it for several (with a manifest, the folder that its paths start from)",
     )
     manifest: _Paths = Field(
         default=(),
-        description="a CSV, TSV, xlsx, JSON Lines or SpeechBrain JSON file with path and label, "
-        "and optionally speaker, gender, start, end, channel, split and licence; or a TextGrid, "
-        "an Audacity label track, a Label Studio export or a folder of those; "
+        description="a CSV, TSV, xlsx, Parquet, JSON Lines or SpeechBrain JSON file with path "
+        "and label, and optionally speaker, gender, start, end, channel, split and licence; "
+        "or a TextGrid, an Audacity label track, a Label Studio export or a folder of those; "
         "repeat it for several",
     )
     tasks: Annotated[tuple[str, ...], BeforeValidator(_tasks)] = Field(
@@ -132,6 +133,10 @@ class DataOptions(BaseModel):
     )
     layout: str | None = Field(
         default=None, description="what each level of nested folders is, as in speaker/label"
+    )
+    pattern: str | None = Field(
+        default=None,
+        description='what the parts of the file names are, as in "EN_{speaker}_{label}_*"',
     )
     labels: Annotated[tuple[str, ...], BeforeValidator(_words)] = Field(
         default=(), description="keep only these labels, after merging, as in angry,happy,sad"
@@ -162,4 +167,8 @@ class DataOptions(BaseModel):
         for column in columns:
             if column not in known:
                 raise ValueError(f"{column!r} is not one of {', '.join(known)}, nor in --tasks")
+        if LABEL in columns and "votes" in columns:
+            raise ValueError("give label for raters' labels or votes for their counts, not both")
+        if columns.keys() & {LABEL, "votes"} and LABEL not in info.data.get("tasks", [LABEL]):
+            raise ValueError("label is not among the --tasks")
         return columns

@@ -69,6 +69,8 @@ def _place(clip: Clip) -> Hashable:
 
 def _pooled(rows: list[Clip]) -> Entry:
     clip = rows[0]
+    if not rows[1:]:
+        return clip
     for field in ("speaker", "gender", "split"):
         values = [value for row in rows if (value := getattr(row, field))]
         if len(set(map(speaker_key, values))) > 1:

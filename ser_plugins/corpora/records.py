@@ -10,6 +10,7 @@ from ser_plugins.corpora.fingerprints import Fingerprint
 Gender = Literal["female", "male"]
 
 SECOND_COPY = "a second copy"
+DISPUTED = "its raters did not agree"
 LABEL = "label"  # The task of predicting classes. Every other task is a rating.
 
 

@@ -1,4 +1,4 @@
-"""Reading tables, as text, from CSV, TSV, xlsx, JSON Lines and JSON."""
+"""Reading tables, as text, from CSV, TSV, xlsx, JSON, Parquet and data folders."""
 
 import csv
 import json
@@ -11,7 +11,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ser_plugins.audio.files import SUFFIXES
+from ser_plugins.audio.files import SUFFIXES, find_audio
+from ser_plugins.corpora import arrow
+from ser_plugins.corpora.kaldi import kaldi_folders, kaldi_lines
 from ser_plugins.corpora.vocabulary import plain
 from ser_plugins.errors import DataError, NoLabelsError
 
@@ -59,7 +61,9 @@ def read_tables(path: Path, required: Columns) -> tuple[list[Table], list[str]]:
     tables, unread, nearest = [], [], list[str]()
     try:
         for lines, sheet, hidden in _readings(path):
-            name = f"{path}, sheet {sheet!r}" if sheet else str(path)
+            name = (
+                f"{path}, {'part' if path.is_dir() else 'sheet'} {sheet!r}" if sheet else str(path)
+            )
             if hidden:
                 unread.append(f"{name}: Not read, because it is hidden.")
                 continue
@@ -86,6 +90,17 @@ def read_tables(path: Path, required: Columns) -> tuple[list[Table], list[str]]:
         raise DataError(f"{path}: {'its visible sheets are' if unread else 'the file is'} empty")
     column = _missing(nearest, required)[0]
     raise missing_column(str(path), nearest, column, required[column])
+
+
+def is_table_folder(folder: Path) -> bool:
+    """Whether it holds Kaldi's files or a Hugging Face dataset, and not audio with a table."""
+    if not folder.is_dir():
+        return False
+    is_saved = any((folder / name).is_file() for name in ("state.json", "dataset_dict.json"))
+    return bool(
+        kaldi_folders(folder)
+        or (arrow.arrow_shards(folder) and (is_saved or not find_audio(folder)))
+    )
 
 
 def read_columns(path: Path, names: Sequence[str]) -> list[dict[str, str]]:
@@ -159,11 +174,18 @@ def _flaw(cells: list[str], header: list[str]) -> str | None:
 def _readings(path: Path) -> Iterator[_Reading]:
     """The tables that a file may hold: one for each sheet, or for each separator."""
     suffix = path.suffix.lower()
-    if suffix in WORKBOOKS:
+    if folders := kaldi_folders(path):
+        yield from (_Reading(kaldi_lines(f), f.name if folders[1:] else None) for f in folders)
+    elif path.is_dir():
+        for split, files in arrow.arrow_shards(path).items():
+            yield _Reading(_arrow_lines(files), split)
+    elif suffix in arrow.SUFFIXES:
+        yield _Reading(_arrow_lines([path]))
+    elif suffix in WORKBOOKS:
         yield from _worksheets(path)
     elif suffix in JSON_FILES:
         yield _Reading(_json_lines(path))
-    elif suffix in (".xls", ".ods", ".numbers", ".parquet"):
+    elif suffix in (".xls", ".ods", ".numbers"):
         raise DataError(f"{path}: this format is not read: save it as xlsx or CSV")
     else:
         yield from (_Reading(_csv_lines(path, separator)) for separator in ",;\t|")
@@ -173,10 +195,14 @@ def _text(value: Any) -> str:
     if isinstance(value, list) and len(value) < 2 and not any(isinstance(v, dict) for v in value):
         value = value[0] if value else None
     if isinstance(value, dict | list):
-        return json.dumps(value)
+        return json.dumps(value, default=str)
     text = "" if value is None else INVISIBLE.sub("", str(value)).strip()
     marked = _MARKED_AS_TEXT.fullmatch(text)
     return (marked[1] or marked[2]) if marked else text
+
+
+def _arrow_lines(files: list[Path]) -> _Lines:
+    return ((origin, list(map(_text, cells))) for origin, cells in arrow.arrow_lines(files))
 
 
 def _csv_lines(path: Path, separator: str) -> _Lines:

@@ -1,5 +1,6 @@
 """From the options to the corpora that they mean, each with its folder."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from inspect import signature
@@ -12,10 +13,11 @@ from ser_plugins.corpora.annotations.corpus import Annotations, format_of
 from ser_plugins.corpora.columns import share_columns
 from ser_plugins.corpora.corpus import Corpus
 from ser_plugins.corpora.demo import Demo
-from ser_plugins.corpora.folders import LabelFolders
+from ser_plugins.corpora.folders import LabelFolders, PatternFiles
 from ser_plugins.corpora.iemocap import IEMOCAP
 from ser_plugins.corpora.manifest import Manifest
 from ser_plugins.corpora.options import DataOptions
+from ser_plugins.corpora.sheets import is_table_folder
 from ser_plugins.corpora.vocabulary import is_emotion, plain, splits_named
 from ser_plugins.errors import DataError, NoLabelsError, SettingsError
 from ser_plugins.plugins import registered
@@ -42,6 +44,11 @@ def find_sources(options: DataOptions) -> list[Source]:
     ):
         if getattr(options, option) and not any(isinstance(c, reader) for c in readers):
             raise SettingsError(f"--{option} applies only to {meaning}")
+    if options.pattern and (options.layout or not any(map(_reads_pattern, readers))):
+        raise SettingsError(
+            "--pattern applies only to a table given as --manifest, "
+            "or to a --data_folder with no --layout"
+        )
     if len(folders) == len(readers):
         pairs = list(zip(readers, folders, strict=True))
     elif corpora and not (manifests and _are_fetched(corpora, folders)):
@@ -52,9 +59,19 @@ def find_sources(options: DataOptions) -> list[Source]:
     return _named_sources(list(dict.fromkeys(pairs)))
 
 
+def _reads_pattern(reader: Corpus) -> bool:
+    return isinstance(reader, PatternFiles | Manifest) and reader.pattern is not None
+
+
 def refuse_unlabelled_folders(options: DataOptions) -> None:
     """Where labels are optional, subfolders that name no emotion, such as months, give none."""
-    if options.corpus or options.layout or options.labels or options.merge_labels:
+    if (
+        options.corpus
+        or options.layout
+        or options.pattern
+        or options.labels
+        or options.merge_labels
+    ):
         return
     for corpus, folder, _ in find_sources(options):
         if isinstance(corpus, LabelFolders) and not _has_emotion_folders(
@@ -106,13 +123,13 @@ def _existing(folder: Path) -> Path:
 def _manifests(options: DataOptions) -> list[Manifest]:
     if not (files := list(dict.fromkeys(options.manifest))):
         return []
-    splits = splits_named([file.stem for file in files])
-    tables = [file for file in files if not (file.is_dir() or format_of(file))]
+    splits = splits_named([re.sub(r"-\d+-of-\d+.*", "", file.stem) for file in files])
+    tables = [f for f in files if is_table_folder(f) or not (f.is_dir() or format_of(f))]
     shares = dict(
         zip(tables, share_columns(tables, options.columns) if tables else [], strict=True)
     )
     return [
-        Manifest(str(file), shares[file], split, options.tasks)
+        Manifest(str(file), shares[file], split, pattern=options.pattern)
         if file in shares
         else _annotations(file, {} if tables else options.columns, split)
         for file, split in zip(files, splits, strict=True)
@@ -140,7 +157,8 @@ def _corpora(options: DataOptions, folders: list[Path]) -> list[Corpus]:
 
 def _known_corpora(options: DataOptions) -> dict[str, Corpus]:
     """Every corpus that has a name of its own and needs no arguments."""
-    corpora = [IEMOCAP(options.improvised_only), LabelFolders(options.layout)]
+    own = PatternFiles(options.pattern) if options.pattern else LabelFolders(options.layout)
+    corpora = [IEMOCAP(options.improvised_only), own]
     known = {corpus.name: corpus for corpus in corpora}
     for kind in registered(Corpus):  # type: ignore[type-abstract]
         if hasattr(kind, "name") and kind.name not in known and _needs_no_arguments(kind):
@@ -178,8 +196,11 @@ def _recognise(folder: Path, known: dict[str, Corpus], options: DataOptions) -> 
     files = find_audio(folder)
     counts = Counter(name for name in known for path in files if known[name].recognises(path))
     found = sorted(name for name, count in counts.items() if count >= _STRAY * len(files))
-    if not found:
-        if _is_annotated(folder, files):
+    if not found or options.pattern:
+        if not _has_emotion_folders(folder, files) and is_table_folder(folder):
+            (columns,) = share_columns([folder], options.columns)
+            return Manifest(str(folder), columns, pattern=options.pattern)
+        if not options.pattern and _is_annotated(folder, files):
             return _annotations(folder, options.columns)
         if not files:
             raise DataError(f"{folder}: holds no audio files")

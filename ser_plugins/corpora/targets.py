@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
@@ -20,7 +20,7 @@ _NESTED = re.compile(r"""[\[{]\s*[{"']""")  # JSON, or Python's way to print a l
 def required_targets(given: Mapping[str, str], tasks: Sequence[str]) -> Columns:
     """What a header must hold. Of several tasks, a table may lack all but one."""
     required = dict(required_columns(given))
-    if tasks == (LABEL,) and not given.keys() & {LABEL, "votes"}:
+    if tuple(tasks) == (LABEL,) and not given.keys() & {LABEL, "votes"}:
         required[LABEL] = (*COLUMNS[LABEL], _RATERS_LABEL, "|".join(EMOTION_WORDS))
     return required
 
@@ -43,11 +43,11 @@ class Targets:
 
     def label_and_votes(self, cells: Sequence[str]) -> tuple[str, Mapping[str, float]]:
         """One column gives a label, and several give votes."""
-        votes = Counter[str]()
+        votes = defaultdict[str, float](float)
         for at, name in self._counted.items():
             if (count := self._number(cells, at, "count") or 0) < 0:
                 raise DataError(f"the count {cells[at]} in {self.table.header[at]!r} is negative")
-            votes[name] += count  # type: ignore[assignment]
+            votes[name] += count
         columns = self.positions.get(LABEL, [])
         for at in columns:
             if _NESTED.match(cells[at]):
@@ -56,7 +56,9 @@ class Targets:
                 )
             if not is_missing(cells[at]) or (cells[at] == "-" and self.has_signs):
                 votes[cells[at]] += 1
-        return (next(iter(votes), ""), {}) if len(columns) == 1 else ("", +votes)
+        if len(columns) == 1:
+            return next(iter(votes), ""), {}
+        return "", {label: count for label, count in votes.items() if count}
 
     def mean_ratings(self, cells: Sequence[str]) -> Iterator[tuple[str, float]]:
         for name, columns in self.ratings.items():
@@ -67,7 +69,7 @@ class Targets:
     def _number(self, cells: Sequence[str], at: int, kind: str) -> float | None:
         if is_missing(cells[at]):
             return None
-        if (number := _finite(cells[at])) is None:
+        if (number := finite_number(cells[at])) is None:
             raise DataError(
                 f"the {kind} {cells[at]!r} in {self.table.header[at]!r} is not a finite number "
                 "such as 3.5 (leave the cell empty if it is unknown)"
@@ -83,7 +85,7 @@ class Targets:
         else:
             columns = self._named(f"{_NUMBERED_RATER}{name}|{name}{_NUMBERED_RATER}")
         for at in columns:
-            if (cells := self._filled(at)) and all(_finite(cell) is None for cell in cells):
+            if (cells := self._filled(at)) and all(finite_number(cell) is None for cell in cells):
                 raise DataError(
                     f"{self.table.name}: the column {self.table.header[at]!r} holds text, such as "
                     f"{cells[0]!r}, and a rating is a number. For classes, give --tasks label "
@@ -92,7 +94,7 @@ class Targets:
         return columns
 
     def _label_columns(self, given: Mapping[str, str]) -> dict[str, list[int]]:
-        for column in (LABEL, "votes"):
+        for column in ("votes", LABEL):
             if column in given:
                 return {column: match_columns(self.table, column, given[column])}
         at = find_column(self.table.name, self.table.header, LABEL, COLUMNS[LABEL])
@@ -100,7 +102,7 @@ class Targets:
             return {LABEL: [at]}
         if not self.ratings and len(raters := self._named(_RATERS_LABEL)) > 1:
             cells = [cell for at in raters for cell in self._filled(at)]
-            if any(_finite(cell) is None for cell in cells):  # Numbers may be ratings.
+            if any(finite_number(cell) is None for cell in cells):  # Numbers may be ratings.
                 return {LABEL: raters}
         emotions = [at for at, name in enumerate(self.table.header) if is_emotion(name)]
         emotions = [at for at in emotions if [at] not in self.ratings.values()]
@@ -108,7 +110,7 @@ class Targets:
 
     def _are_votes(self, columns: list[int]) -> bool:
         """Shares have a fixed sum, and counts are whole and often 0, unlike intensities."""
-        rows = [[_finite(row.cells[at]) or 0.0 for at in columns] for row in self.table.rows]
+        rows = [[finite_number(row.cells[at]) or 0.0 for at in columns] for row in self.table.rows]
         numbers = {number for row in rows for number in row}
         are_counts = 0 in numbers and len(numbers) > 1 and all(n.is_integer() for n in numbers)
         return are_counts or any(
@@ -131,7 +133,7 @@ def _label_names(table: Table, columns: list[int], given: str) -> dict[int, str]
     return {at: table.header[at][cut] or table.header[at] for at in columns}
 
 
-def _finite(text: str) -> float | None:
+def finite_number(text: str) -> float | None:
     try:
         number = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:

@@ -13,7 +13,7 @@ from rich.console import Console
 
 from ser_plugins.cli.printing import Printer
 from ser_plugins.corpora import Clip, DataOptions, Dataset, inspect_dataset, print_inspection
-from ser_plugins.corpora.manifest import Manifest, refuse_votes
+from ser_plugins.corpora.manifest import Manifest
 from ser_plugins.corpora.vocabulary import speaker_key
 from ser_plugins.errors import DataError
 from ser_plugins.evaluation.matching import match_labels
@@ -312,12 +312,10 @@ def test_our_own_timeline_reads_back(tmp_path):
     assert load(manifest=tmp_path / "a.csv", labels="unsure").labels == ["unsure"]
 
 
-def test_votes_ratings_and_regions_are_not_taken_for_classes(read, tmp_path):
-    votes = ["a.wav,sad,1", "a.wav,sad,2", "a.wav,calm,3", "b.wav,sad,1", "b.wav,sad,2"]
-    with pytest.raises(DataError, match=r"line 4: .*line 2 another label.*votes"):
-        refuse_votes(read("path,label,rater", *votes))
-    with pytest.raises(DataError, match="ratings"):
-        read("path,label", *(f"{number}.wav,{number / 7}" for number in range(12)))
+def test_ratings_and_regions_are_not_taken_for_classes(read, tmp_path):
+    for labels in ([number / 7 for number in range(12)], range(50)):
+        with pytest.raises(DataError, match=r"ratings.*--tasks"):
+            read("path,label", *(f"{label}.wav,{label}" for label in labels))
     records = [{"audio": "a.wav", "label": label} for label in ([{"start": 0}], ["sad"])]
     (tmp_path / "a.json").write_text(json.dumps(records))
     regions, choice = Manifest(str(tmp_path / "a.json")).read(tmp_path)

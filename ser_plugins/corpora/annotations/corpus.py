@@ -37,11 +37,8 @@ class Annotations(Manifest):
     ) -> None:
         super().__init__(file, columns, split)
         self.is_of_one_recording = format_of(self.file) in (praat, audacity)
-        if self.is_of_one_recording or self.file.is_dir():
+        if self.is_of_one_recording:
             self.name = self.fetch().resolve().name
-
-    def fetch(self) -> Path:
-        return self.file if self.file.is_dir() else self.file.parent
 
     def read(self, folder: Path) -> list[Entry]:
         if not self.file.exists():
