@@ -38,7 +38,9 @@ def test_a_part_with_the_whole_share_scores_as_the_whole_model(train, few_clips,
     assert not same_figures(other, metrics)
 
 
-def test_the_log_ends_with_each_part_and_the_report_shows_them(run):
+def test_the_log_ends_with_each_part_and_the_report_shows_them(train, few_clips, caplog):
+    caplog.set_level("INFO", "ser_plugins")
+    run = train(manifest=few_clips)
     metrics, page = read_json(run.metrics), (run.path / "report.html").read_text("utf-8")
     ending = (run.path / "log.txt").read_text().rpartition("Test result")[2]
     rows = {f"{name} alone": own for name, own in metrics["parts"].items()}
