@@ -87,7 +87,7 @@ class FusionNetwork(Network):
             features = sum(level.statistics_width for level in levels.values())
             if not features:
                 raise SettingsError("no level offers statistics to the probe: set probe to null")
-            probe.connect(features, len(labels))
+            probe.connect(features, len(labels), labels)
             self.starts_fitted, self.part_names = True, ("probe", "fusion")
 
     def extractors(self) -> dict[str, Extractor]:
@@ -95,7 +95,7 @@ class FusionNetwork(Network):
 
     def forward(self, features: Mapping[str, Sequences], speakers: Tensor | None = None) -> Output:
         if self.fuser is None or (not self.training and self.probe_decides_alone):
-            return self._probe_alone(self._statistics(features), speakers)
+            return self._probe_alone(self.probe_statistics(features), speakers)
         levels = {name: level(features[name]) for name, level in self.levels.items()}
         embedding = self.fuser(levels)
         logits = self.emotion(embedding)
@@ -153,6 +153,20 @@ class FusionNetwork(Network):
             plain + self.probe.enrolment_weight(self.decide(voice)) * (centred - plain)
         ).softmax(-1)
 
+    @property
+    def can_be_corrected(self) -> bool:
+        return self.probe is not None and bool(self.share != 1)
+
+    @torch.no_grad()
+    def correct(self, gain: float, coefficients: Tensor) -> None:
+        """Multiply the logits by `gain`, and add a linear map of the probe's statistics."""
+        assert self.probe is not None
+        self.forget_calibration()
+        for weight in (self.probe.weight, *(self.emotion.parameters() if self.fuser else ())):
+            weight.mul_(gain)
+        self.probe.weight += coefficients.to(self.probe.weight) / (1 - float(self.share or 0))
+        self.probe.centred = self.probe.weight.clone()
+
     def prepare(self, batches: Iterable[Batch], size: int) -> None:
         if self.probe is not None:
             self.probe.fit(map(self._probe_rows, batches), size)
@@ -183,7 +197,7 @@ class FusionNetwork(Network):
         logits, centred = self.probe(statistics, speakers), self.probe.enrolment_logits(statistics)
         return Output(logits, embedding, enrolment_logits=centred, parts={"probe": logits})
 
-    def _statistics(self, features: Mapping[str, Sequences]) -> Tensor:
+    def probe_statistics(self, features: Mapping[str, Sequences]) -> Tensor:
         return torch.cat([level.statistics(features[n]) for n, level in self.levels.items()], -1)
 
     def _observe(self, batch: Batch) -> None:
@@ -193,4 +207,4 @@ class FusionNetwork(Network):
     def _probe_rows(self, batch: Batch) -> Rows:
         self._observe(batch)
         columns = batch.emotions, batch.speakers, batch.weights, batch.corpora, batch.label_mask
-        return Rows(self._statistics(batch.features), *columns)
+        return Rows(self.probe_statistics(batch.features), *columns)
