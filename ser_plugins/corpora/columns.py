@@ -69,8 +69,8 @@ def match_columns(table: Table, column: str, names: str) -> list[int]:
     header = list(map(caseless, table.header))
     for name in [names] if caseless(names) in header else names.split("+"):
         if "*" in name and caseless(name) not in header:
-            wildcard = caseless(name).replace("[", "[[]")
-            matches = [at for at, cell in enumerate(header) if fnmatchcase(cell, wildcard)]
+            wildcard, *cells = (re.sub(r"[^\w*]", "_", cell) for cell in (caseless(name), *header))
+            matches = [at for at, cell in enumerate(cells) if fnmatchcase(cell, wildcard)]
         else:
             at = find_column(table.name, table.header, column, [name])
             matches = [] if at is None else [at]

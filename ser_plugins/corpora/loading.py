@@ -62,7 +62,7 @@ def survey(options: DataOptions) -> tuple[Dataset, Findings, list[str]]:
     listed = [e for s, e in zip(sources, listings, strict=True) if isinstance(s.corpus, Manifest)]
     has_raters = any(isinstance(s.corpus, Manifest) and s.corpus.has_raters for s in sources)
     remarks += pool_rows(listed, options.raters_votes, has_raters)
-    check_targets([clip for entries in listings for clip in _clips(entries)], options)
+    check_targets([entry for entries in listings for entry in entries], options)
     listings = [[keep_targets(entry, options) for entry in entries] for entries in listings]
     labels = [{n for clip in _clips(entries) for n in labels_of(clip)} for entries in listings]
     key = label_matcher(labels)

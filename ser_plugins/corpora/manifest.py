@@ -222,8 +222,11 @@ class _RowReader:
         label, votes = self.targets.label_and_votes(row.cells)
         ratings = dict(self.targets.mean_ratings(row.cells))
         reason = f"no {' or '.join(self.targets.positions)}"
-        if label == "X" and "emoclass" in map(plain, self.table.header):  # MSP-Podcast's code.
-            label, reason = "", DISPUTED
+        if (
+            label == "X"
+            and plain(self.table.header[self.targets.positions[LABEL][0]]) == "emoclass"
+        ):
+            label, reason = "", DISPUTED  # MSP-Podcast's code.
         if self.targets.positions and not (label or votes or ratings):
             return LeftOut(path, reason)
         split = split_in_table(cells["split"]) or self.named_split

@@ -44,6 +44,8 @@ def clip_notes(findings: Findings) -> Iterator[str]:
 def _rater_notes(clips: list[Clip]) -> Iterator[str]:
     if ties := sum(bool(clip.votes) and not clip.label for clip in clips):
         yield f"The raters' votes tie in {_some(ties, clips)}, which have no majority label."
+    if losers := {name for clip in clips for name in clip.votes} - {c.label for c in clips}:
+        yield f"Labels that have votes but never a majority, and so are no class: {len(losers):,}."
     if any(c.label for c in clips) and (count := sum(not (c.label or c.votes) for c in clips)):
         yield f"There is no label for {_some(count, clips)}. Their ratings are used."
     for name in sorted({name for clip in clips for name in clip.ratings}):

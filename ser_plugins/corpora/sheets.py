@@ -126,6 +126,8 @@ def missing_column(table: str, header: list[str], column: str, names: Sequence[s
     return (NoLabelsError if is_unlabelled else DataError)(
         f"{table}: no {column} column ({names[0]!r}) among {str(header)[:200]}: "
         f"give it a header row, or name the column with --columns {column}=NAME"
+        + is_unlabelled
+        * " (ratings need --tasks NAME, and counts of votes --columns votes=A+B)"
     )
 
 

@@ -9,7 +9,7 @@ from statistics import fmean
 from ser_plugins.corpora.columns import COLUMNS, RATER, match_columns, required_columns
 from ser_plugins.corpora.records import LABEL
 from ser_plugins.corpora.sheets import Columns, Table, find_column, missing_column
-from ser_plugins.corpora.vocabulary import EMOTION_WORDS, is_emotion, is_missing, plain
+from ser_plugins.corpora.vocabulary import EMOTION_WORDS, caseless, is_emotion, is_missing, plain
 from ser_plugins.errors import DataError
 
 _NUMBERED_RATER = rf"({RATER}|r|a)(\d+)"
@@ -135,7 +135,7 @@ def _label_names(table: Table, columns: list[int], given: str) -> dict[int, str]
 
 def finite_number(text: str) -> float | None:
     try:
-        number = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        number = float(caseless(text).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return None
     return number if math.isfinite(number) and "_" not in text else None

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ser_plugins.corpora.options import DataOptions
-from ser_plugins.corpora.records import LABEL, Clip, Entry, LeftOut
+from ser_plugins.corpora.records import LABEL, Clip, Entry, Fault, LeftOut
 from ser_plugins.errors import DataError, NoLabelsError, SettingsError
 
 
@@ -18,12 +18,14 @@ def keep_targets(entry: Entry, options: DataOptions) -> Entry:
     return LeftOut(clip.path, f"no {' or '.join(options.tasks)}")
 
 
-def check_targets(clips: list[Clip], options: DataOptions) -> None:
-    """Refuse a task that no clip has, or a rating that never varies. `clips` have all theirs."""
+def check_targets(entries: list[Entry], options: DataOptions) -> None:
+    """Refuse a task that no clip has, or a rating that never varies. Bad rows are told first."""
     for option in ("labels", "merge_labels", "raters_votes"):
         if getattr(options, option) and LABEL not in options.tasks:
             raise SettingsError(f"--{option} applies only with label among the --tasks")
-    if not clips:
+    clips = [entry for entry in entries if isinstance(entry, Clip)]
+    has_bad_rows = any(isinstance(entry, Fault) and entry.origin for entry in entries)
+    if not clips or (has_bad_rows and not options.skip_bad_files):
         return
     for name in options.rating_names:
         values = {clip.ratings[name] for clip in clips if name in clip.ratings}

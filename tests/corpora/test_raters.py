@@ -65,7 +65,7 @@ def test_folds_need_no_labels(table, protocol):
     [
         (["path,arousal", "a,1", "b,5", "a,2", "b,"], None),
         (["path,rater1_arousal,rater2_arousal", "a,1,2", "b,,5"], None),
-        (["path,j1_A,j2_A,data", "a,1,2,9", "b,5,,9"], "arousal=*_A"),
+        (["path,j1_A,J2 a,data", "a,1,\N{FULLWIDTH DIGIT TWO},9", "b,5,,9"], "arousal=*_A"),
         (["path,Ann,Bo", "a,1,2", "b,5,"], "arousal=ann+bo"),
     ],
 )
@@ -78,7 +78,7 @@ def test_several_raters_ratings_are_averaged(table, lines, columns):
     ("cells", "options", "message"),
     [
         (["1", "high", "2"], {}, r"line 3.*'high' in 'arousal' is not a finite number"),
-        (["1", "-inf", "2"], {}, r"line 3.*'-inf' in 'arousal' is not a finite number"),
+        (["1", "-inf", ""], {}, r"line 3.*'-inf' in 'arousal' is not a finite number"),
         (["low", "high", ""], {}, "holds text, such as 'low'"),
         (["3", "3.0", ""], {}, "every rating is 3"),
         (["1", "2", "3"], {"tasks": "arousl"}, r"no arousl column.*'arousal'"),
@@ -133,7 +133,7 @@ def test_each_layout_of_votes(table, lines, options):
 
 def test_shares_are_votes_and_intensities_are_not(table):
     assert said(table("path,sad,calm", "a,.7,.3", "b,.1,.9"), "label") == {"a": "sad", "b": "calm"}
-    with pytest.raises(DataError, match="no label column"):
+    with pytest.raises(DataError, match=r"no label column.*--tasks.*votes="):
         table("path,sad,calm", "a,5,2", "b,1,4")
     with pytest.raises(DataError, match="-1 in 'sad' is negative"):
         table("path,sad,calm", "a,-1,2", "b,0,4")
@@ -156,6 +156,14 @@ def test_the_majority_is_found_after_merging_and_before_choosing(table):
     assert said(merged, "label") == {"a": "neutral", "b": "sad", "c": ""}
     chosen = table(*lines, labels="sad,neutral")
     assert said(chosen, "votes") == {"a": {"sad": 3, "neutral": 2}, "b": {"sad": 2}}
+    assert noted(chosen, "never a majority, and so are no class: 1")
+
+
+def test_ratings_of_several_sources_get_a_note(table, tmp_path):
+    assert not noted(table("path,arousal", "a,1", "b,2", tasks="arousal"), "one scale")
+    (tmp_path / "more.csv").write_text("path,arousal\nc,70")
+    dataset = load(manifest=[tmp_path / "clips.csv", tmp_path / "more.csv"], tasks="arousal")
+    assert noted(dataset, "one scale")
 
 
 def test_inspection_shows_the_scale_and_the_agreement(table, tmp_path):
