@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
+from typing import Any
 
 from ser_plugins.corpora.records import Clip, Entry, Fault
 from ser_plugins.corpora.vocabulary import label_key, speaker_key
@@ -71,16 +72,17 @@ def _pooled(rows: list[Clip]) -> Entry:
     clip = rows[0]
     if not rows[1:]:
         return clip
+    known: dict[str, Any] = {}
     for field in ("speaker", "gender", "split"):
         values = [value for row in rows if (value := getattr(row, field))]
         if len(set(map(speaker_key, values))) > 1:
             reason = f"its rows differ in their {field}: {', '.join(sorted(set(values)))}"
             return Fault(clip.path, reason, clip.origin)
-        clip = replace(clip, **{field: values[0] if values else None})
+        known[field] = values[0] if values else None
     names = {name for row in rows for name in row.ratings}
     ratings = {n: fmean(r.ratings[n] for r in rows if n in r.ratings) for n in sorted(names)}
     votes = [(label, row.votes.get(label, 1)) for row in rows for label in labels_of(row)]
-    return with_votes(replace(clip, ratings=ratings), votes)
+    return with_votes(replace(clip, ratings=ratings, **known), votes)
 
 
 def _refuse_disagreement(repeated: list[list[Clip]]) -> None:
