@@ -12,13 +12,14 @@ from ser_plugins.audio.conditioning import Conditioner
 from ser_plugins.errors import SettingsError
 from ser_plugins.fusion.base import Fuser
 from ser_plugins.fusion.probe import RidgeProbe
+from ser_plugins.fusion.projection import Projection
 from ser_plugins.fusion.ridge import Rows
 from ser_plugins.levels import Extractor, Level, Sequences
 from ser_plugins.model import Batch, NamedTensors, Network, Output
 from ser_plugins.tasks import Emotion, Gender, Ratings, Task
 from ser_plugins.tasks.ratings import Scales
 
-PROBE_EMBEDDING_WIDTH = 256  # with no fuser
+PROBE_EMBEDDING_WIDTH = 256  # with no fuser and no projection
 
 
 class FusionNetwork(Network):
@@ -89,6 +90,7 @@ class FusionNetwork(Network):
             if fuser is not None or isinstance(task, Emotion):
                 self.add_task(task, width)
         self.probe = probe
+        self.projection: Projection | None = None  # a run fits one to a probe that it saves alone
         if probe is not None:
             features = sum(level.statistics_width for level in levels.values())
             if not features:
@@ -144,6 +146,14 @@ class FusionNetwork(Network):
         alone.probe, alone.familiarity = self.probe, self.familiarity  # as they were fitted
         alone.fitted_temperature = self.fitted_temperature
         return alone.eval()
+
+    def embed_with(self, projection: Projection) -> None:
+        self.projection, self.embedding_width = projection, projection.width
+
+    def _load_from_state_dict(self, state: Mapping[str, Tensor], prefix: str, *rest: Any) -> None:
+        if (mean := state.get(f"{prefix}projection.mean")) is not None:
+            self.embed_with(Projection(mean, state[f"{prefix}projection.components"]))
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def output_widths(self) -> dict[str, int]:
         widths = super().output_widths()
@@ -201,11 +211,14 @@ class FusionNetwork(Network):
         return loss + self.label_smoothing * (losses * batch.weights).mean()
 
     def _probe_alone(self, statistics: Tensor, speakers: Tensor | None) -> Output:
-        """Skip the untrained fusion. The embedding is an evenly spaced subset of `statistics`."""
+        """Skip the untrained fusion. The embedding is a projection or a subset of `statistics`."""
         assert self.probe is not None
-        last = len(self.probe.weight) - 2  # the probe's last row is its bias
-        chosen = torch.linspace(0, last, self.embedding_width).long()
-        embedding = statistics.index_select(1, chosen.to(statistics.device))
+        if self.projection is None:
+            last = len(self.probe.weight) - 2  # the probe's last row is its bias
+            chosen = torch.linspace(0, last, self.embedding_width).long()
+            embedding = statistics.index_select(1, chosen.to(statistics.device))
+        else:
+            embedding = self.projection(statistics)
         logits, centred = self.probe(statistics, speakers), self.probe.enrolment_logits(statistics)
         return self._output(logits, embedding, enrolment_logits=centred, parts={"probe": logits})
 

@@ -51,7 +51,9 @@ class RidgeProbe(Plugin, nn.Module):
         if not self.penalties or min(self.penalties) <= 0:
             raise SettingsError(f"the probe's penalty must be above zero, not {penalty}")
 
-    def connect(self, features: int, classes: int, labels: Sequence[str] = (), ratings: int = 0) -> None:
+    def connect(
+        self, features: int, classes: int, labels: Sequence[str] = (), ratings: int = 0
+    ) -> None:
         if unknown := sorted(self.bias.keys() - {*labels}):
             raise SettingsError(f"the probe's bias names {unknown[0]!r}, which is not a label")
         self.label_bias = [float(self.bias.get(label, 0)) for label in labels] or [0.0]

@@ -50,7 +50,10 @@ def prepare_release(
 def _read_evaluation(path: Path, about: Mapping[str, Any]) -> dict[str, Any]:
     try:
         metrics = read_json(path / METRICS if path.is_dir() else path)
-        version, scored = metrics["format"], (metrics["model"]["log_loss"], metrics["model"].get("mean_ccc"))
+        version, scored = (
+            metrics["format"],
+            (metrics["model"]["log_loss"], metrics["model"].get("mean_ccc")),
+        )
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise SettingsError(
             f"--evaluation {path} does not say which model it scored: make it with ser evaluate"

@@ -39,7 +39,9 @@ class Progress:
     @property
     def best_epoch(self) -> int:
         validated = [
-            row for row in self.history if row["valid"] is not None and row["epoch"] >= self.min_epochs
+            row
+            for row in self.history
+            if row["valid"] is not None and row["epoch"] >= self.min_epochs
         ]
         return max(validated, key=self._rank_by)["epoch"] if validated else self.epoch
 

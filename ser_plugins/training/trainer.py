@@ -20,6 +20,7 @@ from ser_plugins.errors import DataError, SettingsError
 from ser_plugins.evaluation.enrolment import score_enrolment
 from ser_plugins.experts.base import Expert
 from ser_plugins.fusion import FusionNetwork
+from ser_plugins.fusion.projection import Projection
 from ser_plugins.inference.provenance import check_referable
 from ser_plugins.levels import Encoder, stack_levels
 from ser_plugins.levels.familiarity import Familiarity, pooled_statistics
@@ -42,6 +43,7 @@ from ser_plugins.training.settings import LoaderOptions
 from ser_plugins.training.weighting import familiar_corpora
 
 FAMILIARITY_ROWS = 600  # clean ones, and as many degraded ones
+PROJECTION_ROWS = 1200
 NO_RATINGS = "cannot learn ratings: give --tasks label, or train a cross_fusion model"
 
 logger = logging.getLogger(__name__)
@@ -149,7 +151,14 @@ class NetworkTrainer:
             network = self._fit(0, self.dataset.clips, [], epochs, temperature, history).network
         assert network is not None
         # A subclass may have other arguments, or another use for the fusion's layers.
-        return network.without_unused_fusion() if type(network) is FusionNetwork else network
+        if type(network) is not FusionNetwork:
+            return network
+        network = network.without_unused_fusion()
+        if network.fuser is None:
+            clips = self.dataset.clips if len(folds) > 1 else folds[0].train
+            train_set = self.make_dataset(self._with_targets(clips), self.settings.views)
+            network.embed_with(_fit_projection(network, train_set, self.device))
+        return network
 
     def findings(self, results: Sequence[FoldResult]) -> dict[str, Any]:
         enrolment = score_enrolment([result.enrolment for result in results])
@@ -164,6 +173,11 @@ class NetworkTrainer:
                 *(untrained, len(results)),
             )
         return {"enrolment": enrolment}
+
+    def _with_targets(self, clips: Sequence[Clip]) -> list[Clip]:
+        """All but the clips whose votes tie, where only the majority is learned."""
+        tasks = [self.network.emotion_task, *filter(None, [self.network.rating_task])]
+        return [c for c in clips if c.label or any(task.target(c) is not None for task in tasks)]
 
     def _fit(
         self,
@@ -187,8 +201,7 @@ class NetworkTrainer:
         }
         log_stats = partial(_log_stats, self.train_loggers if ranks.rank() == 0 else [], fold)
         checkpoint = self.folder.checkpoints / f"{name}.ckpt"
-        tasks = [self.network.emotion_task, *filter(None, [self.network.rating_task])]
-        train = [c for c in train if c.label or any(t.target(c) is not None for t in tasks)]
+        train = self._with_targets(train)
         if self.network.rating_task:  # so that no test clip sets the scale
             self.network.rating_task = Ratings(rating_scales(train, self.dataset.rating_names))
         brain = self.brain_class(
@@ -213,12 +226,24 @@ def _build_network(hparams: Hparams, dataset: Dataset) -> Network:
             raise SettingsError(f"{hparams.name} {NO_RATINGS}")
         tasks["ratings"] = rating_scales(dataset.clips, dataset.rating_names)
     network = hparams.call("model", **tasks)
+    if hparams.settings.calibrate and not dataset.labels:
+        logger.warning("There are no classes, so there is nothing to calibrate")
     if not any(clip.votes for clip in dataset.clips):
         if hparams.settings.majority:
             raise SettingsError(f"--majority: {dataset.name} has no raters' votes")
     elif not hparams.settings.majority and type(network.emotion_task) is Emotion:
         network.add_task(Votes(), network.embedding_width)
     return network
+
+
+@torch.no_grad()
+def _fit_projection(network: FusionNetwork, train_set: SegmentDataset, device: str) -> Projection:
+    order = torch.randperm(len(train_set), generator=torch.Generator().manual_seed(0))
+    chosen, rows = order[:PROJECTION_ROWS].tolist(), []
+    for index in chosen:
+        features = stack_levels([train_set[index]["features"]])
+        rows.append(network.probe_statistics({n: f.to(device) for n, f in features.items()}))
+    return Projection.fit(torch.cat(rows), len({train_set.rows[i]["clips"] for i in chosen}))
 
 
 def _fit_familiarity(train_set: SegmentDataset, device: str) -> Familiarity | None:

@@ -96,6 +96,8 @@ def test_votes_are_trained_on_unless_the_majority_is_asked_for(both, train_rated
     majority = train_rated(columns="label=rater*", majority=True, epochs=0)
     votes = train_rated(columns="label=rater*", epochs=0)
     assert read_json(majority.metrics)["divergence"] != read_json(votes.metrics)["divergence"]
+    probe = EmotionClassifier.from_hparams(votes.model)  # saved alone, with its projection
+    assert probe.embed(rows[0]["path"]).embeddings.shape == (1, probe.recognizer.projection.width)
     status, out, err = ser("compare", majority.path, both.path)
     assert not status and "Recall of sad" in out and "divergence is" in err
 

@@ -10,7 +10,7 @@ from scipy.stats import pearsonr
 from sklearn.linear_model import Ridge
 
 from ser_plugins.audio.conditioning import Conditioner
-from ser_plugins.corpora import Clip
+from ser_plugins.corpora import Clip, Dataset
 from ser_plugins.errors import DataError
 from ser_plugins.evaluation.comparison import compare
 from ser_plugins.evaluation.matching import match_labels
@@ -165,9 +165,9 @@ def test_ties_are_counted_and_left_out_of_ua_but_not_of_the_agreement():
     assert scores["rater_agreement"] == pytest.approx((1 / 3 + 0) / 2)
 
 
-def test_votes_take_the_models_spelling(demo):
+def test_votes_take_the_models_spelling():
     tested = [clip("Anger", votes={"Anger": 2, "sad": 1}), clip(votes={"Anger": 1, "sad": 1})]
-    matched = match_labels(type(demo)(**vars(demo) | {"clips": tested}), LABELS).clips
+    matched = match_labels(Dataset("votes", tested), LABELS).clips
     assert [(c.label, c.votes["angry"]) for c in matched] == [("angry", 2), ("", 1)]
 
 
