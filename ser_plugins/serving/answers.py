@@ -10,7 +10,9 @@ class Label(BaseModel):
 
     label: str | None = Field(description="Null without speech, or from a model of ratings alone.")
     scores: dict[str, float] = Field(description="Each label's probability.")
-    ratings: dict[str, float] = Field(description="On their own scales. Empty without speech.")
+    ratings: dict[str, float] = Field(
+        default={}, exclude_if=lambda ratings: not ratings, description="Where there are any."
+    )
     unfamiliar: bool = Field(description="Whether the speech is unlike the model's training data.")
 
 

@@ -62,7 +62,7 @@ class Held:
     """A model that answers only once it is let go. Like an exported one, it has no network."""
 
     def __init__(self):
-        self.labels, self.about = ["a"], {}
+        self.labels, self.about, self.rating_scales = ["a"], {}, {}
         self.calls, self.let_go = 0, threading.Event()
 
     def predict(self, *_, **__):

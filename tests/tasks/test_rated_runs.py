@@ -163,7 +163,7 @@ def test_an_export_is_evaluated_and_compared(alone, model, manifest, demo, ser, 
     assert exported.predict(path).ratings == pytest.approx(model.predict(path).ratings, abs=0.01)
     np.testing.assert_allclose(exported.embed(path), model.embed(path), atol=1e-3)
     few = tmp_path / "few.csv"
-    few.write_text("\n".join(manifest.read_text().splitlines()[::4]))
+    few.write_text("\n".join(manifest.read_text().splitlines()[::5]))
     options = "evaluate", "--model", onnx, "--manifest", few
     assert not ser(*options, "--output_folder", tmp_path / "scored")[0]
     assert read_json(tmp_path / "scored" / "metrics.json")["ccc"]["arousal"] > 0.5

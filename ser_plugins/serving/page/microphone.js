@@ -35,7 +35,7 @@ export async function record({ token, limits, signal, onUpdate }) {
         const update = JSON.parse(data);
         if (update.detail) return end(update.detail);
         if (update.final) finished.push(update);
-        const spoken = update.label !== null || Object.keys(update.ratings).length ? update : undefined;
+        const spoken = update.label !== null || update.ratings ? update : undefined;
         const stretches = spoken && !spoken.final ? [...finished, spoken] : finished;
         const loudest = Math.max(1000, ...peaks);
         onUpdate({ seconds, stretches, envelopes: [peaks.map((peak) => peak / loudest)] }, spoken);
