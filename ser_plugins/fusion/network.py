@@ -52,7 +52,8 @@ class FusionNetwork(Network):
         random_head: bool = False,
         label_smoothing: float = 0.0,
     ) -> None:
-        if not isinstance(conditioner, Conditioner) or not levels or (fuser or probe) is None:
+        has_nothing = not levels or (fuser is None and probe is None)
+        if not isinstance(conditioner, Conditioner) or has_nothing:
             raise SettingsError(
                 "a fusion network needs a conditioner, levels, and a fuser or a probe"
             )
@@ -117,7 +118,7 @@ class FusionNetwork(Network):
         """Whether the fusion is absent or untrained, and so does not run."""
         if self.probe is None or self.fuser is None:
             return self.fuser is None
-        if self.fusion_share:
+        if self.share is not None and self.fusion_share:
             return not self.share
         return not (self.emotion.weight.any() or self.emotion.bias.any())
 
@@ -177,14 +178,14 @@ class FusionNetwork(Network):
     def begin_epoch(self, epoch: int) -> None:
         if self.share is not None and self.fusion_share is not None:
             self.share.fill_(self.fusion_share)
-        if self.random_head and epoch == 1:
+        if self.random_head and not self.emotion.weight.any():
             self.emotion.reset_parameters()
 
     def loss(self, output: Output, batch: Batch) -> Tensor:
         loss = super().loss(output, batch)
         if not self.label_smoothing:
             return loss
-        even = normalize(batch.loss_mask.float(), p=1)
+        even = normalize(batch.label_mask.float(), p=1)
         losses = cross_entropy(batch.mask_logits(output.logits), even, reduction="none")
         return loss + self.label_smoothing * (losses * batch.weights).mean()
 

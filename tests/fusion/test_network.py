@@ -73,7 +73,7 @@ def test_a_random_head_is_drawn_once_as_training_starts(make, random_head):
     assert not model.emotion.weight.any()
     model.begin_epoch(1)
     drawn = model.emotion.weight.clone()
-    model.begin_epoch(2)
+    model.begin_epoch(1)  # as when training goes on from a saved model
     assert drawn.any() == random_head and torch.equal(model.emotion.weight, drawn)
 
 
