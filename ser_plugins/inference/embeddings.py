@@ -45,8 +45,9 @@ class Embeddings:
         vectors = np.array([row.embedding for row in rows] or np.empty((0, 0)), np.float32)
         stretches = [row for row in rows if isinstance(row, Stretch)]
         starts, ends = [s.start for s in stretches], [s.end for s in stretches]
-        times = (starts, ends) if timed else (None, None)
-        return cls(vectors, paths, *times, silent, errors, warnings)
+        if not timed:
+            return cls(vectors, paths, None, None, silent, errors, warnings)
+        return cls(vectors, paths, starts, ends, silent, errors, warnings)
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.embeddings, dtype, copy=copy)
