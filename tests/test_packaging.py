@@ -38,6 +38,7 @@ def imported_by(path):
 )
 def test_every_imported_library_is_declared(folders, extras):
     paths = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    paths = [path for path in paths if not path.read_bytes().startswith(b"# /// script")]  # PEP 723
     modules = {module for path in paths for module in imported_by(path)}
     modules -= {*sys.stdlib_module_names, "ser_plugins", "recipes", "tests"}
     owners, names = packages_distributions(), declared(extras).keys()

@@ -1,4 +1,7 @@
-"""Writes librosa.npz. librosa is no test dependency, as its Numba holds NumPy back."""
+# /// script
+# dependencies = ["librosa"]
+# ///
+"""`uv run` this to write librosa.npz. librosa is no test dependency: its Numba holds NumPy back."""
 
 from pathlib import Path
 
