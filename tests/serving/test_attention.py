@@ -102,6 +102,7 @@ def test_the_effect_grows_with_the_fusions_share_and_a_lone_probe_says_so(run, s
     with pytest.raises(ModelError, match="probe decides alone"):
         AttentionReader(model)
     model.share = None  # the fusion adds a correction, which starts at zero
-    torch.nn.init.zeros_(model.emotion.weight)
+    for weight in model.emotion.parameters():
+        torch.nn.init.zeros_(weight)
     with pytest.raises(ModelError, match="probe decides alone"):
         AttentionReader(model)
