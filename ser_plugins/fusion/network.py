@@ -130,8 +130,9 @@ class FusionNetwork(Network):
             name: level if level.statistics_width else Level(level.extractor, width=0)
             for name, level in self.levels.items()
         }
-        changes = {"levels": levels, "fuser": None, "probe": copy.deepcopy(self.probe)}
-        alone = FusionNetwork(**self.settings() | changes)
+        settings = self.settings()
+        settings.update(levels=levels, fuser=None, probe=copy.deepcopy(self.probe))
+        alone = FusionNetwork(**settings)
         alone.probe, alone.familiarity = self.probe, self.familiarity  # as they were fitted
         alone.fitted_temperature = self.fitted_temperature
         return alone.eval()
