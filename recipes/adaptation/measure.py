@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,14 +43,15 @@ def measure(
 ) -> None:
     """The data is that of recipes.starter.build. EmoTale's model is the starter itself."""
     acted = {"emodb": emodb, "ravdess": ravdess, "nemo": nemo}
-    tests = {"emotale": ("starter", {"manifest": emotale_manifest(work, emotale)})}
+    tests: dict[str, tuple[str, dict[str, Any]]] = {}
     for name, folder in acted.items():
         others = {other: acted[other] for other in acted if other != name}
         options = data_options(work, others | {"librispeech": librispeech, "ami": ami})
         given = {"noise_folder": str(backgrounds), "output_folder": str(work / f"without-{name}")}
         merges = {"merge_labels": "calm=neutral"} if "ravdess" in others else {}
         run = experiment.train(Hparams(HPARAMS, options | given | merges | {"noprogressbar": True}))
-        tests[name] = str(run.model), data_options(work, {name: folder})  # type: ignore[assignment]
+        tests[name] = str(run.model), data_options(work, {name: folder})
+    tests["emotale"] = "starter", {"manifest": emotale_manifest(work, emotale)}
     table: dict[str, list[float]] = defaultdict(list)
     for parent, options in tests.values():
         dataset = load_dataset(DataOptions.model_validate(options | {"labels": LABELS}))
@@ -84,7 +86,7 @@ def _draws(parent: str, dataset: Dataset) -> Iterator[list[tuple[str, float]]]:
         for share in (0.25, 0.8, 1.0):
             chances = np.where(labels == LABELS.index("neutral"), share, (1 - share) / 3) * is_given
             chances /= np.bincount(labels[is_given])[labels]
-            size = min(UNLABELLED, np.count_nonzero(chances))
+            size = min(UNLABELLED, int(np.count_nonzero(chances)))
             chosen = random.choice(len(labels), size, replace=False, p=chances / chances.sum())
             remove_offset(adapted := network.clone(), _select(segments, chosen))
             figures.append((f"Unlabelled, {share:.0%} neutral", score(adapted)))

@@ -44,7 +44,8 @@ def build(
 
     # Beside one acted corpus, ordinary speech teaches only that any other voice is neutral.
     options = data_options(work, {"emodb": emodb}) | {"protocol": "kfold", "folds": "5"}
-    _build("starter-open", options | {"bias": "none"}, work, tests, "apache-2.0", [])
+    options |= {"bias": "none", "views": "1"}  # augmented, it is worse on RAVDESS and nEMO
+    _build("starter-open", options, work, tests, "apache-2.0", [])
 
 
 def _build(

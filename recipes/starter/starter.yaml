@@ -17,8 +17,8 @@ wav_augment:
   - !new:ser_plugins.audio.degradations.Telephone {prob: 0.15}
   - !new:ser_plugins.audio.degradations.Opus {prob: 0.3}
 
-# Ordinary speech counts against anger and happiness, which a new corpus loses unless they are raised.
-bias: {angry: 0.4, happy: 0.4}
+# Ordinary speech counts against the emotions, which a new corpus loses unless they are raised.
+bias: {angry: 0.4, happy: 0.3, sad: 0.2}
 
 model: !name:ser_plugins.fusion.FusionNetwork
   conditioner: !new:ser_plugins.audio.conditioning.Conditioner

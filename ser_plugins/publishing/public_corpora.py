@@ -1,7 +1,7 @@
 """The public corpora, which a model card may name, and what it says of them."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ser_plugins import corpora
 
@@ -12,7 +12,7 @@ class PublicCorpus(NamedTuple):
     title: str
     languages: dict[str, str]  # by ISO 639-1 code
     credit: str = ""
-    acted: bool = True  # or else ordinary speech, which has no emotion labels
+    speech: Literal["acted", "natural", "ordinary"] = "acted"  # ordinary speech has no labels
 
 
 def _read_by(
@@ -32,6 +32,7 @@ _CORPORA = [
     _read_by(corpora.TESS, "TESS", _ENGLISH),
     _read_by(corpora.ESD, "ESD", _ENGLISH | {"zh": "Mandarin"}),
     _read_by(corpora.MELD, "MELD", _ENGLISH),
+    _read_by(corpora.MSPPodcast, "MSP-Podcast", _ENGLISH)._replace(speech="natural"),
     # These come as manifests of that name, with a licence column.
     PublicCorpus(
         "emospeech", "CC BY-NC-SA 4.0", "EmoSpeech", _ENGLISH, "Banga et al., arXiv:1910.13801"
@@ -42,9 +43,11 @@ _CORPORA = [
         "LibriSpeech",
         _ENGLISH,
         "Panayotov et al., ICASSP 2015",
-        acted=False,
+        speech="ordinary",
     ),
-    PublicCorpus("ami", "CC BY 4.0", "AMI", _ENGLISH, "Carletta et al., MLMI 2005", acted=False),
+    PublicCorpus(
+        "ami", "CC BY 4.0", "AMI", _ENGLISH, "Carletta et al., MLMI 2005", speech="ordinary"
+    ),
 ]
 PUBLIC = {corpus.name: corpus for corpus in _CORPORA}
 

@@ -129,6 +129,12 @@ def test_the_card_of_acted_and_ordinary_speech_in_several_languages(model_with):
         assert words in card.text
 
 
+def test_natural_speech_is_neither_acted_nor_assumed_to_be_neutral(model_with):
+    text = card_of(model_with(**trained_on(msp_podcast="the MSP-Podcast academic licence"))).text
+    assert "Data: MSP-Podcast, under" in text
+    assert "from acted speech" not in text and "our assumption" not in text
+
+
 def test_open_acted_data_brings_no_such_caveats_but_a_test_on_ordinary_speech_does(
     model_with, evaluation
 ):

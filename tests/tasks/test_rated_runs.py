@@ -102,6 +102,14 @@ def test_votes_are_trained_on_unless_the_majority_is_asked_for(both, train_rated
     assert not status and "Recall of sad" in out and "divergence is" in err
 
 
+def test_adapting_learns_from_votes_that_tie(run, manifest, ser, tmp_path):
+    data = "--manifest", manifest, "--columns", "label=rater*"
+    status, _, err = ser("adapt", "--model", run.model, *data, "--output_folder", tmp_path)
+    assert not status, err
+    after = read_json(tmp_path / "metrics.json")["adaptation"]["after"]
+    assert after["tied"] > 0 and after["ua"] > 0.5
+
+
 def test_what_cannot_use_ratings_or_votes_refuses(train, train_rated, manifest, alone, ser):
     for name in ("expert1_cnn", "ensemble"):
         with pytest.raises(SettingsError, match="cannot learn ratings"):

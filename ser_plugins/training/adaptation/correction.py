@@ -14,6 +14,7 @@ from ser_plugins.evaluation.predictions import Predictions
 from ser_plugins.fusion import FusionNetwork
 from ser_plugins.fusion.probe import HeldOut
 from ser_plugins.fusion.ridge import DEVIATION_FLOOR, SHARD_ROWS, Ridge, Rows, apply_coefficients
+from ser_plugins.tasks import Votes
 from ser_plugins.training.adaptation.parent import Segments
 from ser_plugins.training.run_folder import FoldResult
 from ser_plugins.training.weighting import segment_weights
@@ -38,7 +39,7 @@ def fit_correction(logits: Tensor, rows: Rows, penalty: float) -> Correction:
     ridge.targets = ridge.targets - slope * centred
     duals = ridge.solve(penalty, rows.speakers)
     scores = slope * centred + ridge.held_out_scores(duals, rows.speakers)
-    scale = HeldOut(scores, rows.emotions, rows.weights).scale()
+    scale = HeldOut.of(ridge, scores, ridge.mask.any(1)).scale()
     coefficients = ridge.coefficients(duals[:1])[0]
     coefficients[-1] -= slope * offset
     return Correction(float(scale * slope), scale * coefficients)
@@ -81,12 +82,16 @@ class ProbeCorrector:
         return self.segments[torch.isin(self.segments.clips, places)]
 
     def _fit(self, train: Segments) -> Correction:
+        task = Votes()  # a clip without raters' votes has one, for its label
+        task.connect(self.network.labels)
+        train = train[torch.tensor([bool(task.target(self.clips[n])) for n in train.clips])]
         clips = [self.clips[place] for place in train.clips]
-        emotions = torch.tensor([self.network.labels.index(clip.label) for clip in clips])
+        shares = torch.tensor([task.target(clip) for clip in clips])
+        emotions = shares.argmax(1)
         weights = torch.tensor(segment_weights(clips))
         one_corpus = torch.zeros_like(emotions), torch.ones_like(train.logits, dtype=torch.bool)
         groups = train.groups_to_leave_out(self.groups)
-        rows = Rows(train.statistics.clone(), emotions, groups, weights, *one_corpus)
+        rows = Rows(train.statistics.clone(), emotions, groups, weights, *one_corpus, shares)
         return fit_correction(train.logits, rows, self.penalty)
 
     def _predict(self, training_clips: Sequence[Clip], clips: Sequence[Clip]) -> Predictions:

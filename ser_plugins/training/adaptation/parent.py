@@ -111,8 +111,9 @@ class Segments:
         def forward(_: None, batch: list[Tensor]) -> list[tuple[Tensor, ...]]:
             features = network.extract_batch(batch)
             logits = network(features).logits
-            is_read = statistics and isinstance(network, FusionNetwork)
-            read = network.probe_statistics(features) if is_read else logits[:, :0]
+            read = logits[:, :0]
+            if statistics and isinstance(network, FusionNetwork):
+                read = network.probe_statistics(features)
             columns = (logits, read, *pooled_statistics(features))
             return list(zip(*(column.cpu() for column in columns), strict=True))
 
