@@ -36,7 +36,6 @@ freeze: true
 target: [whisper]  # the level whose frames are the attention's queries
 alpha: 0.1  # the weight of the gender loss
 alpha_mode: fixed
-label_smoothing: 0.1
 fusion_share: 0.2  # the logits are 0.8 of the probe's and 0.2 of the fusion's
 
 conditioner: !new:ser_plugins.audio.conditioning.Conditioner
@@ -84,7 +83,6 @@ fuser: !new:ser_plugins.fusion.CrossLevelAttention
   heads: 2
   blocks: 1
   pooling: statistics
-  shortcut: true
 
 probe: !new:ser_plugins.fusion.RidgeProbe
   penalty: [0.3, 1.0, 3.0, 10.0]  # left-out training speakers choose one
@@ -97,8 +95,6 @@ model: !name:ser_plugins.fusion.FusionNetwork
   alpha: !ref <alpha>
   alpha_mode: !ref <alpha_mode>
   fusion_share: !ref <fusion_share>
-  random_head: true
-  label_smoothing: !ref <label_smoothing>
 
 opt_class: !name:torch.optim.AdamW
   lr: !ref <lr>
