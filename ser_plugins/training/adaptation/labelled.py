@@ -90,6 +90,12 @@ class AdaptingTrainer:
         logger.info("UA before %.1f%%, and after adapting %.1f%%", 100 * change.a, 100 * change.b)
         if not self.is_better:
             logger.warning("Adapting was no better, so the model keeps its earlier answers")
+        elif change.b < change.a and self.new_labels:
+            logger.warning(
+                "The adapted model scores lower, and is kept for its new labels: %s. "
+                "Label more clips of each emotion",
+                ", ".join(self.new_labels),
+            )
         gain = {"ua": change.change, "interval": change.interval, "p_value": change.p_value}
         kept = "adapted" if self.is_better else "parent"
         facts = {"kept": kept, "new_labels": self.new_labels, "gain": gain}
