@@ -45,7 +45,7 @@ def textgrid(stretches: Sequence[Stretch], seconds: float = 0.0) -> str:
             (s.start, s.end, _one_line(s.label)) for s in stretches if _tier(s).name == name
         )
         for name in _tier_names(stretches) or [EMOTION]
-        if all(stretch.scores for stretch in stretches)
+        if all(stretch.label for stretch in stretches)  # a model of ratings alone gives none
     }
     for stretch in sorted(stretches, key=lambda stretch: stretch.start):
         for name, value in stretch.ratings.items():

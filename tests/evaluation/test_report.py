@@ -77,7 +77,9 @@ def test_a_clip_at_the_threshold_is_kept():
 
 def test_the_breakdown_agrees_with_the_scores():
     predictions = at_random(list("abcde"), 300, ["x"])
-    expected = precision_recall_fscore_support(predictions.targets, predictions.predicted)
+    expected = precision_recall_fscore_support(
+        predictions.targets, predictions.predicted, average=None
+    )
     found = [(c.precision, c.recall, c.f1, c.clips) for c in breakdown.by_class(predictions)]
     assert np.allclose(found, np.transpose(expected))
     gaps = [abs(b.confidence - b.accuracy) * b.clips for b in breakdown.reliability(predictions)]

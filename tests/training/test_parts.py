@@ -87,7 +87,7 @@ def test_the_default_model_holds_a_trained_fusion(classifier):
 def test_with_no_epochs_the_saved_model_is_the_probe_that_was_tested(probe_run, demo):
     names = load_file(probe_run.model / "model.safetensors")
     kept = {name.split(".")[0] for name in names if ".extractor." not in name}
-    assert kept == {"probe", "familiarity", "level"}
+    assert kept == {"probe", "familiarity", "level", "projection"}
     model = EmotionClassifier.from_hparams(probe_run.model)
     assert not [name for name, w in model.recognizer.named_parameters() if w.requires_grad]
     tested = read_json(probe_run.path / "folds/1.json")["test"]
