@@ -1,29 +1,11 @@
-import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
-import httpx2
 import pytest
 import torch
+from tests.audio.servers import serving
 
 from ser_plugins import EmotionClassifier
-from ser_plugins.serving.app import create_app
-from ser_plugins.serving.limits import Limits
-from ser_plugins.serving.server import listen, make_server, url_of
 from tests.audio.sounds import talk, write
-
-
-@contextmanager
-def serving(model, token=None, **limits):
-    with listen("127.0.0.1", 0, token) as listener:
-        server = make_server(create_app(model, Limits(**limits), token))
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            with httpx2.Client(base_url=url_of(listener), timeout=60, trust_env=False) as client:
-                yield client
-        finally:
-            server.should_exit = True
-            thread.join()
 
 
 @pytest.fixture(scope="module")

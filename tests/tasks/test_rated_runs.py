@@ -7,7 +7,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from fastapi.testclient import TestClient
+from tests.audio.servers import serving
 
 from ser_plugins import EmotionClassifier
 from ser_plugins.audio import read_audio
@@ -15,7 +15,6 @@ from ser_plugins.errors import ModelError, SettingsError
 from ser_plugins.inference.loading import open_model
 from ser_plugins.publishing import model_card
 from ser_plugins.publishing.privacy import public_facts
-from ser_plugins.serving.app import create_app
 from ser_plugins.storage import read_json
 
 AROUSAL = {"angry": 90, "happy": 70, "neutral": 40, "sad": 10}
@@ -156,12 +155,12 @@ def test_streams_and_the_server_give_ratings(model, demo):
     path, stream = demo.clips[0].path, model.stream(16000)
     updates = stream.feed(read_audio(path)) + stream.close()
     assert [list(update.ratings) for update in updates if update.final] == [["arousal", "valence"]]
-    client = TestClient(create_app(model), base_url="http://localhost")
     files = {"file": path.read_bytes()}
-    assert client.post("/predict", files=files).json()["ratings"] == model.predict(path).ratings
-    assert client.post("/timeline?explain=true", files=files).json()["stretches"][0]["ratings"]
-    assert client.post("/predict?threshold=0.5", files=files).status_code == 400
-    assert client.get("/model").json()["ratings"]["valence"] == [-2, 1]
+    with serving(model) as client:
+        assert client.post("/predict", files=files).json()["ratings"] == model.predict(path).ratings
+        assert client.post("/timeline?explain=true", files=files).json()["stretches"][0]["ratings"]
+        assert client.post("/predict?threshold=0.5", files=files).status_code == 400
+        assert client.get("/model").json()["ratings"]["valence"] == [-2, 1]
 
 
 def test_an_export_is_evaluated_and_compared(alone, model, manifest, demo, ser, tmp_path):
