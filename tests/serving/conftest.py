@@ -2,10 +2,10 @@ from contextlib import ExitStack
 
 import pytest
 import torch
-from tests.audio.servers import serving
 
 from ser_plugins import EmotionClassifier
 from tests.audio.sounds import talk, write
+from tests.servers import serving
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,6 @@ import json
 import numpy as np
 import pytest
 import torch
-from tests.audio.servers import serving
 
 from ser_plugins import EmotionClassifier
 from ser_plugins.audio import read_audio
@@ -16,6 +15,7 @@ from ser_plugins.inference.loading import open_model
 from ser_plugins.publishing import model_card
 from ser_plugins.publishing.privacy import public_facts
 from ser_plugins.storage import read_json
+from tests.servers import serving
 
 AROUSAL = {"angry": 90, "happy": 70, "neutral": 40, "sad": 10}
 MODEL = """\
