@@ -120,7 +120,6 @@ def _sums(predictions: Predictions, tested: list[str], blocks: np.ndarray) -> np
     """[blocks, sums]: clips, answers, hits and loss by class, then overconfidence by bin."""
     labels, targets, correct = predictions.labels, predictions.targets, predictions.correct
     columns = [labels.index(label) for label in tested]
-    likelihoods = predictions.probabilities[np.arange(len(targets)), targets].clip(min=1e-7)
 
     def total(keys: np.ndarray, values: np.ndarray | int, width: int) -> np.ndarray:
         sums = np.zeros((blocks.max() + 1, width))
@@ -130,7 +129,7 @@ def _sums(predictions: Predictions, tested: list[str], blocks: np.ndarray) -> np
     by_class = (targets, 1), (predictions.predicted, 1), (targets, correct)
     parts = [
         total(keys, values, len(labels))[:, columns]
-        for keys, values in (*by_class, (targets, -np.log(likelihoods)))
+        for keys, values in (*by_class, (targets, -np.log(predictions.likelihoods)))
     ]
     confidences = predictions.confidences
     gaps = total(confidence_bins(confidences), confidences - correct, CONFIDENCE_BINS)

@@ -35,13 +35,12 @@ def _class_scores(predictions: Predictions) -> dict[str, Any]:
     Means over classes leave out the classes that no clip has.
     """
     targets, predicted = predictions.targets, predictions.predicted
-    likelihoods = predictions.probabilities[np.arange(len(targets)), targets].clip(min=1e-7)
     return {
         "ua": unweighted_accuracy(targets, predicted),
         "wa": predictions.correct.mean(),
         "macro_f1": f1_score(targets, predicted, labels=np.unique(targets), average="macro"),
         "ece": expected_calibration_error(predictions.confidences, predictions.correct),
-        "log_loss": np.average(-np.log(likelihoods), weights=balanced_weights(targets)),
+        "log_loss": np.average(-np.log(predictions.likelihoods), weights=balanced_weights(targets)),
     }
 
 

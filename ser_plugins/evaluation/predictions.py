@@ -58,6 +58,11 @@ class Predictions:
     parts: dict[str, np.ndarray] = field(default_factory=dict)
     ratings: dict[str, np.ndarray] = field(default_factory=dict)  # by name, each [clips]
 
+    @property
+    def likelihoods(self) -> np.ndarray:
+        """The probability of each clip's own label, kept above 0 for the log loss."""
+        return self.probabilities[np.arange(len(self.clips)), self.targets].clip(min=1e-7)
+
     @cached_property
     def labelled(self) -> Self:
         """The clips that classes are scored on: not those with tied votes, or only ratings."""
